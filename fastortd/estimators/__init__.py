@@ -1,0 +1,1 @@
+"""Thin scikit-learn estimators: validate, choose defaults, solve, refine, expose."""

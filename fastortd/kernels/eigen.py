@@ -1,0 +1,144 @@
+"""The leading eigenpairs of one Gram matrix.
+
+Thresholding needs every eigenvalue but only some vectors. LAPACK reduces the matrix and finds the
+values. Its tridiagonal solvers find all the vectors, or find some slowly, so that one step is ours:
+twisted factorisations, vectorised across the eigenvalues. It halves the time of `heevd`.
+"""
+
+import numpy as np
+
+from .lapack import LEFT, LOWER, PLAIN, herk, hetrd, sterf, unmtr
+from .runtime import Array, kernel
+
+UNRESOLVED = -1
+_EPS = float(np.finfo(np.float64).eps)
+_GRAM_ROWS = 256
+
+
+@kernel
+def gram_matrix(matrix: Array, gram: Array) -> None:
+    """One triangle of matrix^H matrix, in double precision whatever the matrix's own."""
+    rows, width = matrix.shape
+    block = np.empty(min(rows, _GRAM_ROWS) * width, gram.dtype)
+    for start in range(0, rows, _GRAM_ROWS):
+        source = matrix[start : start + _GRAM_ROWS].reshape(-1)
+        for i in range(source.size):
+            block[i] = source[i]
+        beta = 1.0 if start else 0.0
+        herk((LOWER, PLAIN, width, source.size // width, 1.0, block, width, beta, gram, width))
+
+
+@kernel
+def leading_eigenpairs(
+    gram: Array, floor: float, accuracy: float, values: Array, vectors: Array
+) -> int:
+    """Find a matrix's singular values, and its right vectors above `floor`, from its Gram matrix.
+
+    Returns the number of vectors, or UNRESOLVED where rounding would move the thresholded matrix by
+    more than `accuracy`. `gram` is overwritten.
+    """
+    width = len(gram)
+    diagonal, beside = np.empty(width), np.empty(width)
+    tau, info = np.empty(width, gram.dtype), np.empty(1, np.int32)
+    work = np.empty(64 * width + 4160, gram.dtype)
+    hetrd((LOWER, width, gram, width, diagonal, beside, tau, work, 16 * width, info))
+    squares, scratch = np.empty(width), np.empty(width)
+    for i in range(width):
+        squares[i], scratch[i] = -diagonal[i], beside[i]
+    sterf((width, squares, scratch, info))  # Negated, so that the largest comes first.
+    rank = 0
+    for i in range(width):
+        squares[i] = -squares[i]
+        values[i] = np.sqrt(max(squares[i], 0.0))
+        rank += values[i] > floor
+
+    rounding = _EPS * squares[0]
+    accuracy = max(accuracy, 1e-12 * values[0])
+    finest = max(floor if floor < np.inf else 0.0, values[width - 1], np.sqrt(rounding))
+    in_range = 1e-280 < squares[0] < np.inf or (squares[0] == 0 and 1e-140 < accuracy < np.inf)
+    if info[0] or not in_range or rounding > accuracy * finest:
+        return UNRESOLVED
+    if rank == 0:
+        return 0
+
+    real = _tridiagonal_vectors(diagonal, beside, squares[:rank])
+    if not _orthonormalise(real, squares, rounding / accuracy):
+        return UNRESOLVED
+    found = np.empty((rank, width), gram.dtype)
+    for j in range(rank):
+        for i in range(width):
+            found[j, i] = real[j, i]
+    unmtr((LEFT, LOWER, PLAIN, width, rank, gram, width, tau, found, width, work, work.size, info))
+    for j in range(rank):
+        for i in range(width):
+            vectors[j, i] = found[j, i]
+    return rank
+
+
+@kernel
+def _tridiagonal_vectors(diagonal: Array, beside: Array, shifts: Array) -> Array:
+    """One unnormalised eigenvector per eigenvalue, as rows (Fernando's twisted factorisation)."""
+    width, count = len(diagonal), len(shifts)
+    tiny = _EPS**2 * shifts[0]
+    down, up = np.empty((width, count)), np.empty((width, count))  # Pivots from either end.
+    last = width - 1
+    for j in range(count):
+        down[0, j] = _nonzero(diagonal[0] - shifts[j], tiny)
+        up[last, j] = _nonzero(diagonal[last] - shifts[j], tiny)
+    for i in range(last):
+        k = last - 1 - i
+        for j in range(count):
+            pivot = diagonal[i + 1] - shifts[j] - beside[i] * (beside[i] / down[i, j])
+            down[i + 1, j] = _nonzero(pivot, tiny)
+        for j in range(count):
+            pivot = diagonal[k] - shifts[j] - beside[k] * (beside[k] / up[k + 1, j])
+            up[k, j] = _nonzero(pivot, tiny)
+
+    vectors = np.empty((count, width))
+    for j in range(count):
+        twist, least = 0, np.inf
+        for i in range(width):
+            defect = abs(down[i, j] + up[i, j] - (diagonal[i] - shifts[j]))
+            if defect < least:
+                twist, least = i, defect
+        vectors[j, twist] = 1.0
+        for i in range(twist - 1, -1, -1):
+            vectors[j, i] = -beside[i] / down[i, j] * vectors[j, i + 1]
+        for i in range(twist, last):
+            vectors[j, i + 1] = -beside[i] / up[i + 1, j] * vectors[j, i]
+    return vectors
+
+
+@kernel
+def _nonzero(pivot: float, tiny: float) -> float:
+    return pivot if abs(pivot) > tiny else tiny
+
+
+@kernel
+def _orthonormalise(vectors: Array, squares: Array, blur: float) -> bool:
+    """Separate vectors whose eigenvalues nearly tie. False if two of them came out alike."""
+    count, width = vectors.shape
+    for j in range(count):
+        vector = vectors[j]
+        before = _dot(vector, vector)
+        for k in range(j - 1, -1, -1):
+            if squares[k] - squares[j] > 10 * blur * np.sqrt(squares[k]):
+                break
+            overlap = _dot(vector, vectors[k])
+            for i in range(width):
+                vector[i] -= overlap * vectors[k, i]
+        after = _dot(vector, vector)
+        if not 0.9 * before < after < np.inf:
+            return False
+        scale = 1 / np.sqrt(after)
+        for i in range(width):
+            vector[i] *= scale
+    return True
+
+
+@kernel
+def _dot(a: Array, b: Array) -> float:
+    total = 0.0
+    for i in range(len(a)):
+        total += a[i] * b[i]
+    return total

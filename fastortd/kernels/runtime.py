@@ -1,0 +1,170 @@
+"""How kernels are compiled, and how they are launched safely from any thread or process."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from functools import cache, partial, wraps
+from types import FunctionType
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+import scipy.linalg  # noqa: F401  (loads the BLAS that kernels call, so that it can be limited)
+from numba.core.cgutils import unpack_tuple
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+from threadpoolctl import ThreadpoolController
+
+Array = NDArray[Any]
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+# Sums may be reordered to vectorise, but NaN and infinity keep their meaning.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+_SMALL_WORK = 2**17  # Bytes of arguments below which waking threads costs more than it saves.
+
+
+def kernel(function: Callable[..., Any], *, parallel: bool = False) -> Any:
+    """Compile a serial kernel on first use, and keep it on disk."""
+    try:
+        return numba.njit(function, cache=True, parallel=parallel, **_OPTIONS)
+    except RuntimeError:  # Numba found no writable folder for its cache.
+        return numba.njit(function, parallel=parallel, **_OPTIONS)
+
+
+def parallel_kernel(share: Callable[..., None]) -> Callable[..., None]:
+    """Run `share(worker, workers, ...)` once per worker, under an `njit(parallel=True)` driver.
+
+    Callers leave the first two arguments out. Numba's workqueue layer aborts when two threads launch
+    at once and its OpenMP layer kills forked children, so there one worker does it all.
+    """
+    serial, drivers = kernel(share), {}
+
+    @wraps(share)
+    def launch(*arguments: Any) -> None:
+        size = sum(getattr(argument, "nbytes", 0) for argument in arguments)
+        workers, lock = worker_count() if size > _SMALL_WORK else 1, _process.launch_lock
+        with _one_blas_thread():
+            if workers == 1 or not lock.acquire(blocking=False):
+                serial(0, 1, *arguments)
+                return
+            try:
+                key = tuple(map(_kind, arguments))
+                if key not in drivers:
+                    drivers[key] = _compile_driver(serial, arguments)
+                finished = np.zeros(workers, bool)
+                drivers[key](arguments, finished)
+            finally:
+                lock.release()
+        if not finished.all():  # Exceptions vanish inside `prange`, and only allocation can raise.
+            raise MemoryError(f"a thread ran out of memory in {share.__name__}")
+
+    return launch
+
+
+def _drive(address: int, arguments: tuple[Any, ...], finished: Array) -> None:
+    for worker in numba.prange(len(finished)):
+        finished[worker] = _call(address, (np.intp(worker), len(finished), *arguments))
+
+
+def _compile_driver(serial: Any, arguments: tuple[Any, ...]) -> Callable[..., None]:
+    """The driver calls its kernel by address. Linking it in would double the time to compile."""
+    signature = tuple(map(numba.typeof, (0, 1, *arguments)))
+    serial.compile(signature)
+    compiled = serial.overloads[signature]
+    address = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+    driver = FunctionType(_drive.__code__, globals())
+    driver.__qualname__ = f"drive_{serial.__name__}"  # Names the cache file.
+    return partial(kernel(driver, parallel=True), address)
+
+
+@intrinsic
+def _call(_: Any, address: Any, arguments: Any) -> Any:
+    """Call the compiled kernel at `address`. False if it raised."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        convention, nothing = context.call_conv, numba.types.none
+        pointer = convention.get_function_type(nothing, arguments).as_pointer()
+        callee, passed = builder.inttoptr(values[0], pointer), unpack_tuple(builder, values[1])
+        return convention.call_function(builder, callee, nothing, arguments, passed)[0].is_ok
+
+    return numba.types.boolean(address, arguments), generate
+
+
+def _kind(argument: Any) -> Any:
+    """What Numba specialises on, found many times faster than by `numba.typeof`."""
+    if isinstance(argument, np.ndarray):
+        return argument.dtype, argument.ndim, argument.flags.c_contiguous, argument.flags.writeable
+    return type(argument)
+
+
+@contextmanager
+def threads(n_jobs: int | None) -> Iterator[None]:
+    """Run kernels on `n_jobs` threads: None or -1 is every core, -2 all but one."""
+    token = _n_jobs.set(n_jobs)
+    try:
+        with _one_blas_thread():
+            yield
+    finally:
+        _n_jobs.reset(token)
+
+
+def worker_count() -> int:
+    if _process.forked:
+        return 1
+    available, wanted = numba.get_num_threads(), _n_jobs.get() or -1
+    return int(min(wanted, available) if wanted > 0 else max(available + 1 + wanted, 1))
+
+
+def thread_map(function: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
+    """Map a function that releases the GIL over `items`, on the kernels' share of the cores."""
+    workers = min(worker_count(), len(items))
+    if workers <= 1:
+        return [function(item) for item in items]
+    with _one_blas_thread(), ThreadPoolExecutor(workers) as pool:
+        return list(pool.map(function, items))
+
+
+@contextmanager
+def _one_blas_thread() -> Iterator[None]:
+    """Threaded BLAS under our own threads is many times slower. The limit is global, so count."""
+    with _process.blas_lock:
+        if not _process.blas_users:
+            _process.blas_limit.enter_context(_blas().limit(limits=1))
+        _process.blas_users += 1
+    try:
+        yield
+    finally:
+        with _process.blas_lock:
+            _process.blas_users -= 1
+            if not _process.blas_users:
+                _process.blas_limit.close()
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _Process:
+    """What the threads of one process share."""
+
+    def __init__(self) -> None:
+        self.forked = False
+        self.launch_lock = threading.Lock()
+        self.blas_lock = threading.Lock()
+        self.blas_limit = ExitStack()
+        self.blas_users = 0
+
+    def after_fork(self) -> None:
+        self.forked = True
+        self.blas_lock = threading.Lock()  # Its holder may not exist in the child.
+
+
+_process = _Process()
+_n_jobs: ContextVar[int | None] = ContextVar("n_jobs", default=None)
+if hasattr(os, "register_at_fork"):  # Windows has no fork.
+    os.register_at_fork(after_in_child=_process.after_fork)

@@ -1,0 +1,97 @@
+"""From OR-TPCA's convex solution to a subspace of the inliers and a detector of the rest."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .kernels.runtime import Array
+from .samples import Projection, Samples
+from .scores import SampleScorer
+from .selection import noise_edge, rounding_error
+from .subspace import PrincipalAxes, Subspace
+
+_ROUNDS = 3
+_CORE_SHARE = 0.8
+_MOST_FILLINGS = 100
+
+
+@dataclass(frozen=True)
+class Model:
+    """A subspace, with what it takes to fill a sample's gaps from it."""
+
+    subspace: Subspace
+    ridge: Array  # Each dimension's noise over its signal, as variances.
+    resolution: float  # Residuals below this share of a sample's norm are numerical error.
+
+    def project(self, samples: Samples) -> Projection:
+        samples.refill(self.subspace, self.ridge, steps=100)
+        return samples.project(self.subspace)
+
+
+@dataclass(frozen=True)
+class Detector:
+    model: Model
+    scorer: SampleScorer
+
+    def score(self, samples: Samples) -> Array:
+        return self.scorer.score(self.model.project(samples))
+
+
+def refit_detector(samples: Samples, misfits: Array, tol: float, rank: int | None) -> Detector:
+    """Fit the most ordinary samples, score all, and repeat (concentration, as in ROBPCA).
+
+    Leaving the least ordinary inliers out keeps undetected outliers from masking themselves.
+    """
+    inliers, scores = _plausible(misfits, tol), misfits
+    for _ in range(_ROUNDS):
+        inliers = samples.distinct(inliers)
+        core = inliers & (scores <= np.quantile(scores[inliers], _CORE_SHARE, method="higher"))
+        model = fit_model(samples, core, rank)
+        scorer = SampleScorer(
+            model.subspace, model.project(samples), core, inliers, model.resolution
+        )
+        scores = scorer.held_out_scores
+        inliers = scores <= max(scorer.threshold(), np.median(scores))
+    return Detector(model, scorer)
+
+
+def convex_detector(samples: Samples, subspace: Subspace, misfits: Array, tol: float) -> Detector:
+    """Score against the convex solution's own subspace, which is only as exact as its gap."""
+    inliers, projection = _plausible(misfits, tol), samples.project(subspace)
+    signal = np.mean(np.abs(projection.coordinates[:, inliers]) ** 2, axis=1)
+    ridge = _ridge(subspace, signal, projection.residuals[:, inliers].mean(axis=1))
+    model = Model(subspace, ridge, tol)
+    if samples.incomplete.size:
+        projection = model.project(samples)
+    return Detector(model, SampleScorer(subspace, projection, inliers, inliers, tol))
+
+
+def fit_model(samples: Samples, chosen: Array, rank: int | None) -> Model:
+    """The principal subspace of the chosen samples, in turns with filling the gaps from it."""
+    rounding, weights = rounding_error(samples.spectrum.dtype), samples.fourier.weights
+    for _ in range(_MOST_FILLINGS):
+        stack = np.compress(chosen, samples.spectrum, axis=1)
+        # Rows that are blank in every sample, such as a border, say nothing about the noise.
+        live_rows = max(int(stack.any(axis=(0, 1)).sum()), 1)
+        axes = PrincipalAxes(samples.fourier, stack)
+        edge = max(noise_edge(axes.values, stack.shape[1], live_rows), rounding * axes.values.max())
+        subspace = axes.leading(axes.values > edge if rank is None else axes.values[:, :rank] > 0)
+
+        energies = (axes.values * weights[:, None]) ** 2
+        leading = np.arange(energies.shape[1]) < subspace.ranks[:, None]
+        ridge = _ridge(subspace, energies[leading], np.sum(energies, axis=1, where=~leading))
+        change, size = samples.refill(subspace, ridge, steps=3), np.sqrt(energies.sum()) or 1.0
+        if change <= max(0.05 * edge, rounding * size):
+            break
+    return Model(subspace, ridge, max(rounding, 1e-11, min(10 * change / size, 1e-5)))
+
+
+def _ridge(subspace: Subspace, signal: Array, leftover: Array) -> Array:
+    noise = leftover / np.maximum(subspace.vectors.shape[2] - subspace.ranks, 1)
+    noise = np.repeat(noise, subspace.ranks)
+    return noise / np.maximum(signal, 1e-6 * noise + 1e-300)
+
+
+def _plausible(misfits: Array, tol: float) -> Array:
+    """Samples that the convex solve explains about as well as most."""
+    return misfits <= 3 * np.median(misfits) + 10 * tol

@@ -1,0 +1,150 @@
+"""Outlier scores of whole samples, from their split into a subspace and the rest."""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse
+from scipy.special import boxcox, stdtrit
+
+from .kernels.runtime import Array
+from .samples import Projection
+from .selection import MAD_TO_DEVIATION, rounding_error
+from .subspace import Subspace
+
+_LEAST_SPREAD = 0.01  # Energies within a few per cent of each other are alike, however regular.
+_MAD_EFFICIENCY = 0.37  # A MAD of n values is as steady as a deviation of this many times n.
+
+
+class _Energies(NamedTuple):
+    residual: Array  # (frequencies, samples)
+    whitened: Array
+    plain: Array
+
+
+class SampleScorer:
+    """Scores a sample by the most unusual of four distances, in robust standard deviations.
+
+    They are its distance from the subspace; its distance from the centre within the subspace,
+    whitened and plain; and how unusually its residual is spread over the frequencies.
+
+    The subspace was fitted to the `core` samples, which flatters them. The scale is therefore taken
+    from leave-one-out distances of the `inliers`, so that it holds for new samples too. Residuals
+    below `resolution` times a sample's norm count as zero.
+    """
+
+    def __init__(
+        self,
+        subspace: Subspace,
+        projection: Projection,
+        core: Array,
+        inliers: Array,
+        resolution: float,
+    ) -> None:
+        self._resolution = resolution
+        self._learn_core(subspace, projection, core)
+        fresh, held_out = self._energies(projection, core)
+
+        whole = inliers & projection.complete
+        profiles = np.hstack(
+            [_profile(energies.residual[:, whole]) for energies in (fresh, held_out)]
+        )
+        profiles = profiles if whole.any() else np.zeros((len(profiles), 1))
+        self._profile = profiles.mean(axis=1, keepdims=True)
+        self._profile_variance = profiles.var(axis=1, keepdims=True) + _LEAST_SPREAD**2
+
+        *lengths, unevenness = self._distances(held_out)
+        self._scales = [_Scale(length[inliers], is_energy=True) for length in lengths]
+        self._scales.append(_Scale(unevenness[whole], is_energy=False))
+        self._freedom = _MAD_EFFICIENCY * max(int(inliers.sum()) - 1, 1)
+        self.scores = self._combine(fresh, projection.complete)
+        self.held_out_scores = self._combine(held_out, projection.complete)
+
+    def threshold(self, false_alarm: float | None = None) -> float:
+        """The score that a clean Gaussian sample exceeds with about this probability.
+
+        By default, one clean collection in a thousand has any sample above it.
+        """
+        false_alarm = false_alarm or 1e-3 / len(self.scores)
+        return -float(stdtrit(self._freedom, false_alarm / len(self._scales)))
+
+    def score(self, projection: Projection) -> Array:
+        fresh, _ = self._energies(projection, core=np.array(False))
+        return self._combine(fresh, projection.complete)
+
+    def _learn_core(self, subspace: Subspace, projection: Projection, core: Array) -> None:
+        frequency, count = np.nonzero(subspace.used)[0], len(subspace.ranks)
+        dimensions = len(frequency)
+        self._by_frequency = scipy.sparse.csr_array(
+            (np.ones(dimensions), (frequency, np.arange(dimensions))), (count, dimensions)
+        )
+        coordinates = projection.coordinates[:, core]
+        self._centre = coordinates.mean(axis=1, keepdims=True)
+        totals = _squares(coordinates).sum(axis=1)
+        typical = (totals.sum() + projection.residuals[:, core].sum()) / core.sum()
+        self._floor = self._resolution**2 * (typical or 1.0) / count
+        self._inverse_totals = 1 / (totals[:, None] + self._floor)
+        variances = _squares(coordinates - self._centre).mean(axis=1) + self._floor
+        # A frequency counts by its share of the variance; the many faint ones would drown the rest.
+        self._whitening = ((self._by_frequency @ variances)[frequency] / variances)[:, None]
+
+    def _energies(self, projection: Projection, core: Array) -> tuple[_Energies, _Energies]:
+        """The energies of new samples, and the same with each `core` sample left out of the fit."""
+        squares = _squares(projection.coordinates)
+        centred = _squares(projection.coordinates - self._centre)
+        resolution = max(self._resolution, rounding_error(projection.coordinates.dtype))
+        residual = np.maximum(projection.residuals - resolution**2 * squares.sum(axis=0), 0)
+        whitened, plain = self._by_frequency @ (self._whitening * centred), centred.sum(axis=0)
+        # As in regression, a fit scales residual energy by 1 - leverage inside it, 1 + outside.
+        leverage = self._by_frequency @ (self._inverse_totals * squares)
+        inside, outside = np.maximum(1 - leverage, 0.05), 1 + leverage
+        return (
+            _Energies(residual / outside + self._floor, whitened.sum(axis=0), plain),
+            _Energies(
+                residual / np.where(core, inside, outside) + self._floor,
+                np.sum(whitened / np.where(core, inside, 1), axis=0),
+                plain,
+            ),
+        )
+
+    def _distances(self, energies: _Energies) -> list[Array]:
+        residual, whitened, plain = energies
+        unevenness = np.sum(
+            (_profile(residual) - self._profile) ** 2 / self._profile_variance, axis=0
+        )
+        floor = self._floor * len(residual)
+        return [residual.sum(axis=0), whitened + floor, plain + floor, unevenness + 1]
+
+    def _combine(self, energies: _Energies, complete: Array) -> Array:
+        pairs = zip(self._scales, self._distances(energies), strict=True)
+        deviations = np.array([scale.deviations(distances) for scale, distances in pairs])
+        deviations[-1, ~complete] = 0  # Gaps themselves reshape a residual's spectrum.
+        return np.logaddexp.reduce(deviations)
+
+
+class _Scale:
+    """Turns positive values into robust standard deviations above their median.
+
+    A cube root makes Gaussian energies normal (Wilson and Hilferty). Energies that range widely come
+    from samples of different strength, whose longer tail needs the logarithm.
+    """
+
+    def __init__(self, values: Array, is_energy: bool) -> None:
+        self._median, self._power, self._spread = 1.0, 0.0, np.inf
+        if values.size:
+            self._median = float(np.median(values))
+            # Near the median both transforms agree, so one spread serves for either.
+            spread = MAD_TO_DEVIATION * float(np.median(np.abs(np.log(values / self._median))))
+            self._spread = max(spread, _LEAST_SPREAD)
+            self._power = 1 / 3 if is_energy and spread < 0.5 else 0.0
+
+    def deviations(self, values: Array) -> Array:
+        return boxcox(values / self._median, self._power) / self._spread
+
+
+def _squares(values: Array) -> Array:
+    return np.square(values.real, dtype=float) + np.square(values.imag, dtype=float)
+
+
+def _profile(residual: Array) -> Array:
+    logs = np.log(residual)
+    return logs - logs.mean(axis=0)

@@ -1,0 +1,1 @@
+"""Convex solvers: one driver over a few fused steps."""

@@ -1,0 +1,135 @@
+"""A tensor column space, and the projection of complete and incomplete samples on it."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from .fourier import Fourier
+from .kernels.compression import Compression
+from .kernels.runtime import Array, thread_map, worker_count
+from .kernels.thresholding import decompose
+
+
+class Subspace:
+    """An orthonormal basis of its own rank in each Fourier slice.
+
+    Spectra are (frequencies, samples, rows). Coordinates are (dimensions, samples), slice by slice.
+    """
+
+    def __init__(self, fourier: Fourier, vectors: Array, ranks: Array) -> None:
+        self.fourier, self.ranks, self.rank = fourier, ranks, int(ranks.max())
+        self.used = np.arange(self.rank) < ranks[:, None]
+        self.vectors = vectors  # (frequencies, rank, rows), padded with zeros
+        self._starts = np.concatenate([[0], np.cumsum(ranks)])
+
+    @property
+    def dimensions(self) -> int:
+        """Its dimension as a real vector space."""
+        return int(self.fourier.multiplicity @ self.ranks)
+
+    def basis(self) -> Array:
+        """The real (rows, rank, *tubes) tensor U for which U * U^T is the projector."""
+        weights = self.fourier.weights.astype(self.vectors.real.dtype)
+        return self.fourier.inverse(self.vectors.mT * weights[:, None, None])
+
+    def project(self, spectrum: Array, residuals: Array | None = None) -> Array:
+        """The coordinates. `residuals`, (frequencies, samples), gets the energies left over."""
+        coordinates = np.empty((self._starts[-1], spectrum.shape[1]), spectrum.dtype)
+
+        def project_slice(f: int, vectors: Array, own: slice) -> None:
+            np.matmul(vectors.conj(), spectrum[f].T, out=coordinates[own])
+            if residuals is not None:
+                rest = coordinates[own].T @ vectors
+                rest -= spectrum[f]
+                real = rest.view(rest.real.dtype)
+                residuals[f] = np.vecdot(real, real)
+
+        self._for_slices(project_slice, spectrum.size)
+        return coordinates
+
+    def expand(self, coordinates: Array) -> Array:
+        count, _, rows = self.vectors.shape
+        spectrum = np.empty((count, coordinates.shape[1], rows), coordinates.dtype)
+
+        def expand_slice(f: int, vectors: Array, own: slice) -> None:
+            np.matmul(coordinates[own].T, vectors, out=spectrum[f])
+
+        self._for_slices(expand_slice, spectrum.size)
+        return spectrum
+
+    def coefficients(self, coordinates: Array, scale: float) -> Array:
+        """The real (samples, rank, *tubes) tensor that holds the coordinates on `basis()`."""
+        padded = np.zeros((*self.used.shape, coordinates.shape[1]), coordinates.dtype)
+        padded[self.used] = coordinates
+        return self.fourier.inverse(padded.mT, scale)
+
+    def combine(self, coefficients: Array) -> Array:
+        """The samples with these coefficients."""
+        return self.fourier.inverse(self.expand(self.fourier.forward(coefficients).mT[self.used]))
+
+    def complete(self, X: Array, observed: Array, ridge: Array, steps: int) -> Array:
+        """X with its missing entries taken from the nearest point of the subspace.
+
+        Conjugate gradients, starting from X's present filling, find each sample's least-squares fit
+        to its observed entries. `ridge` is each dimension's noise over its signal: it holds back
+        coordinates that the observed entries say little about.
+        """
+        fourier, axes = self.fourier, tuple(range(1, X.ndim))
+        ridge = np.outer(ridge, 1 - observed.mean(axis=axes)).astype(X.dtype)
+
+        def normal(coordinates: Array) -> Array:
+            seen = fourier.inverse(self.expand(coordinates)) * observed
+            return self.project(fourier.forward(seen)) + ridge * coordinates
+
+        def dot(a: Array, b: Array) -> Array:
+            return np.vecdot(a, b, axis=0).real
+
+        solution = self.project(fourier.forward(X))
+        target = self.project(fourier.forward(X * observed))
+        direction = gradient = target - normal(solution)
+        energy, enough = (
+            dot(gradient, gradient),
+            (10 * np.finfo(X.dtype).eps) ** 2 * dot(target, target),
+        )
+        for _ in range(steps):
+            active = energy > enough  # Samples stop one by one, so none depends on its batch.
+            if not active.any():
+                break
+            image = normal(direction)
+            curvature = dot(direction, image)
+            length = np.divide(
+                energy, curvature, np.zeros_like(energy), where=active & (curvature > 0)
+            )
+            solution += length * direction
+            gradient = gradient - length * image
+            energy, before = dot(gradient, gradient), energy
+            direction = gradient + energy / np.where(active, before, np.inf) * direction
+        return np.where(observed, X, fourier.inverse(self.expand(solution)))
+
+    def _for_slices(self, work: Callable[[int, Array, slice], None], size: int) -> None:
+        workers = worker_count() if size > 2**18 else 1
+
+        def share(worker: int) -> None:
+            for f in range(worker, len(self.ranks), workers):
+                work(f, self.vectors[f, : self.ranks[f]], slice(*self._starts[f : f + 2]))
+
+        thread_map(share, range(workers))
+
+
+class PrincipalAxes:
+    """The singular values and vectors of a spectrum, which is overwritten.
+
+    The values are those of the plain FFT's slices, so white noise is equally strong in all.
+    """
+
+    def __init__(self, fourier: Fourier, spectrum: Array) -> None:
+        self._fourier, self._compression = fourier, Compression(spectrum)
+        self._spectra = decompose(self._compression.compressed, 0.0)
+        self.values = self._spectra.values / fourier.weights[:, None]
+
+    def leading(self, wanted: Array) -> Subspace:
+        """The span of the vectors whose values are marked in `wanted`, from the largest on."""
+        ranks = wanted.sum(axis=1)
+        return Subspace(
+            self._fourier, self._compression.expand(self._spectra.leading(ranks)), ranks
+        )

@@ -1,0 +1,127 @@
+"""Checks on what users pass in, with errors that name the cause."""
+
+import numbers
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from numpy.typing import ArrayLike
+
+from .kernels.runtime import Array
+
+
+def real_array(values: ArrayLike, name: str, min_order: int) -> Array:
+    """A float32 or float64 array; it is not copied if it is one already."""
+    if scipy.sparse.issparse(values):
+        raise TypeError(f"{name} is a sparse matrix; convert it with .toarray()")
+    array = np.asarray(values)
+    if array.dtype.kind == "O" and all(isinstance(value, numbers.Real) for value in array.flat):
+        array = array.astype(float)
+    if array.dtype.kind not in "biuf":
+        found = {"c": "complex numbers", "U": "text", "S": "text"}.get(
+            array.dtype.kind, array.dtype
+        )
+        raise ValueError(f"{name} must hold real numbers, but it holds {found}")
+    if array.ndim < min_order:
+        raise ValueError(f"{name} needs at least {min_order} axes, but its shape is {array.shape}")
+    if array.size == 0:
+        raise ValueError(f"{name} is empty: its shape is {array.shape}")
+    single = array.dtype.kind == "f" and array.dtype.itemsize <= 4
+    return array.astype(np.float32 if single else np.float64, copy=False)
+
+
+def finite_array(values: ArrayLike, name: str, min_order: int) -> Array:
+    array = real_array(values, name, min_order)
+    if np.ma.is_masked(values) or not _all_finite(array):
+        raise ValueError(f"{name} contains NaN, infinity or masked entries")
+    return array
+
+
+def observed_tensor(
+    X: ArrayLike, mask: ArrayLike | None, min_order: int
+) -> tuple[Array, Array | None]:
+    """X with zeros for its missing entries, and which are observed (None if all are)."""
+    array = real_array(X, "X", min_order)
+    if mask is None and not np.ma.is_masked(X) and _all_finite(array):
+        return array, None
+    observed = ~np.isnan(array) & ~np.ma.getmask(X)
+    if mask is not None:
+        observed &= _boolean_mask(mask, array.shape)
+    if not observed.any():
+        raise ValueError("X has no observed entries: all are NaN or masked")
+    array = np.where(observed, array, 0)
+    if not _all_finite(array):
+        index = tuple(np.argwhere(np.isinf(array))[0].tolist())
+        raise ValueError(f"X contains infinity, first at {index}; use NaN for missing entries")
+    return array, None if observed.all() else observed
+
+
+def unobserved_slices(observed: Array, axis: int) -> Array:
+    return np.flatnonzero(~observed.any(axis=tuple(k for k in range(observed.ndim) if k != axis)))
+
+
+def listed(indices: Array) -> str:
+    """A few indices for a message."""
+    shown = ", ".join(map(str, indices[:10].tolist()))
+    return shown if len(indices) <= 10 else f"{shown} and {len(indices) - 10} more"
+
+
+def check_number(
+    name: str, value: Any, *words: str | None, zero: bool = False, below: float = np.inf
+) -> None:
+    """`value` is one of `words`, or a finite number above zero (or at it) and under `below`."""
+    if _is_word(value, words):
+        return
+    if not (_is_a(value, numbers.Real) and (value > 0 or (zero and value == 0)) and value < below):
+        kind = "a non-negative number" if zero else "a positive number"
+        _reject(name, value, words, kind + (f" below {below:g}" if below < np.inf else ""))
+
+
+def check_count(name: str, value: Any, *words: str | None) -> None:
+    if not (_is_word(value, words) or (_is_a(value, numbers.Integral) and value > 0)):
+        _reject(name, value, words, "a positive integer")
+
+
+def check_axis(name: str, axis: Any, order: int) -> int:
+    if not (_is_a(axis, numbers.Integral) and -order <= axis < order):
+        _reject(name, axis, (), f"an axis of a tensor with {order} axes")
+    return int(axis) % order
+
+
+def check_flag(name: str, value: Any) -> None:
+    if not isinstance(value, bool | np.bool_):
+        _reject(name, value, (), "True or False")
+
+
+def check_jobs(n_jobs: Any) -> None:
+    if not (n_jobs is None or (_is_a(n_jobs, numbers.Integral) and n_jobs != 0)):
+        _reject("n_jobs", n_jobs, (None,), "a non-zero integer")
+
+
+def _boolean_mask(mask: ArrayLike, shape: tuple[int, ...]) -> Array:
+    array = np.asarray(mask)
+    if array.shape != shape:
+        raise ValueError(f"mask has shape {array.shape}, but X has shape {shape}")
+    if array.dtype != bool and not (
+        array.dtype.kind in "iuf" and ((array == 0) | (array == 1)).all()
+    ):
+        raise ValueError(
+            "mask must hold only True (or 1) for observed and False (or 0) for missing"
+        )
+    return array.astype(bool, copy=False)
+
+
+def _all_finite(array: Array) -> bool:
+    return bool(np.isfinite(array.min()) and np.isfinite(array.max()))
+
+
+def _is_word(value: Any, words: tuple[str | None, ...]) -> bool:
+    return isinstance(value, str | None) and value in words
+
+
+def _is_a(value: Any, kind: type) -> bool:
+    return isinstance(value, kind) and not isinstance(value, bool)
+
+
+def _reject(name: str, value: Any, words: tuple[str | None, ...], kind: str) -> None:
+    raise ValueError(f"{name} must be {' or '.join([*map(repr, words), kind])}, not {value!r}")

@@ -25,7 +25,7 @@ class Fourier:
         self.tubes, self.length = tubes, prod(tubes)
         shape = tubes or (1,)
         frequencies = np.indices(_half(shape)).reshape(len(shape), -1)
-        own = np.ravel_multi_index(tuple(frequencies), shape)
+        own = np.asarray(np.ravel_multi_index(tuple(frequencies), shape))
         mirror = _mirror(frequencies, shape)
         self._pairs, self._kept, self._sources = np.unique(
             np.minimum(own, mirror), return_index=True, return_inverse=True
@@ -55,7 +55,7 @@ class Fourier:
             gather(plan.transformed, rows, self._kept, self.weights, spectrum, start)
 
         self._for_blocks(tensor, transform)
-        return spectrum.reshape(-1, a, b)
+        return spectrum.reshape(len(spectrum), a, b)
 
     def inverse(self, spectrum: Array, scale: float = 1.0, out: Array | None = None) -> Array:
         """`scale` times the tensor with this spectrum. `out` may have any memory layout."""

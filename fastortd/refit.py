@@ -10,9 +10,8 @@ from .scores import SampleScorer
 from .selection import noise_edge, rounding_error
 from .subspace import PrincipalAxes, Subspace
 
-_ROUNDS = 3
-_CORE_SHARE = 0.8
-_MOST_FILLINGS = 100
+_CORE_SHARES = (1.0, 0.85, 0.85)  # Of the inliers, in each round.
+_MOST_FILLINGS, _FINEST_FILLING = 100, 1e-7
 
 
 @dataclass(frozen=True)
@@ -43,9 +42,9 @@ def refit_detector(samples: Samples, misfits: Array, tol: float, rank: int | Non
     Leaving the least ordinary inliers out keeps undetected outliers from masking themselves.
     """
     inliers, scores = _plausible(misfits, tol), misfits
-    for _ in range(_ROUNDS):
+    for share in _CORE_SHARES:
         inliers = samples.distinct(inliers)
-        core = inliers & (scores <= np.quantile(scores[inliers], _CORE_SHARE, method="higher"))
+        core = inliers & (scores <= np.quantile(scores[inliers], share, method="higher"))
         model = fit_model(samples, core, rank)
         scorer = SampleScorer(
             model.subspace, model.project(samples), core, inliers, model.resolution
@@ -67,23 +66,36 @@ def convex_detector(samples: Samples, subspace: Subspace, misfits: Array, tol: f
 
 
 def fit_model(samples: Samples, chosen: Array, rank: int | None) -> Model:
-    """The principal subspace of the chosen samples, in turns with filling the gaps from it."""
+    """The principal subspace of the chosen samples, in turns with filling the gaps from it.
+
+    A direction that came from a poor filling would go on confirming itself, so directions are let
+    in only as they come to stand above the filling's error.
+    """
     rounding, weights = rounding_error(samples.spectrum.dtype), samples.fourier.weights
+    ranks = np.zeros(len(weights), int)
     for _ in range(_MOST_FILLINGS):
         stack = np.compress(chosen, samples.spectrum, axis=1)
         # Rows that are blank in every sample, such as a border, say nothing about the noise.
         live_rows = max(int(stack.any(axis=(0, 1)).sum()), 1)
         axes = PrincipalAxes(samples.fourier, stack)
-        edge = max(noise_edge(axes.values, stack.shape[1], live_rows), rounding * axes.values.max())
-        subspace = axes.leading(axes.values > edge if rank is None else axes.values[:, :rank] > 0)
+        largest, doubt = float(axes.values.max()) or 1.0, samples.doubt
+        noise = noise_edge(axes.values, stack.shape[1], live_rows) / samples.observed_share
+        edge = max(noise, rounding * largest)
+        admitted = np.arange(axes.values.shape[1]) < ranks[:, None]
+        above = axes.values > np.where(admitted, edge, max(edge, doubt * largest))
+        ranks = above.sum(axis=1)
+        subspace = axes.leading(above if rank is None else axes.values[:, :rank] > 0)
 
         energies = (axes.values * weights[:, None]) ** 2
         leading = np.arange(energies.shape[1]) < subspace.ranks[:, None]
         ridge = _ridge(subspace, energies[leading], np.sum(energies, axis=1, where=~leading))
-        change, size = samples.refill(subspace, ridge, steps=3), np.sqrt(energies.sum()) or 1.0
-        if change <= max(0.05 * edge, rounding * size):
+        if not samples.incomplete.size:
+            return Model(subspace, ridge, max(rounding, 1e-11))
+        change = np.linalg.norm(samples.refill(subspace, ridge, steps=2)[chosen]) / largest
+        samples.doubt = min(max(doubt / 3, 5 * change), 0.3)
+        if samples.doubt <= max(edge / largest, _FINEST_FILLING, 10 * rounding):
             break
-    return Model(subspace, ridge, max(rounding, 1e-11, min(10 * change / size, 1e-5)))
+    return Model(subspace, ridge, max(rounding, min(10 * samples.doubt, 10 * _FINEST_FILLING)))
 
 
 def _ridge(subspace: Subspace, signal: Array, leftover: Array) -> Array:
@@ -94,4 +106,4 @@ def _ridge(subspace: Subspace, signal: Array, leftover: Array) -> Array:
 
 def _plausible(misfits: Array, tol: float) -> Array:
     """Samples that the convex solve explains about as well as most."""
-    return misfits <= 3 * np.median(misfits) + 10 * tol
+    return misfits <= 2 * np.median(misfits) + 10 * tol

@@ -29,17 +29,24 @@ class Samples:
         if observed is not None:
             self._counts = observed.sum(axis=tuple(range(1, X.ndim)))
         self.incomplete = np.flatnonzero(self._counts < self._entries)
+        self.observed_share = float(self._counts.mean() / self._entries)
+        self.doubt = (
+            0.0 if observed is None else 0.3
+        )  # The filling's error over the top singular value.
         if observed is not None:
             self._filled, self._observed = X[self.incomplete] / scale, observed[self.incomplete]
 
-    def refill(self, subspace: Subspace, ridge: Array, steps: int) -> float:
-        """Fill the gaps from `subspace`. Returns the norm of the change."""
-        if not self.incomplete.size:
-            return 0.0
-        filled = subspace.complete(self._filled, self._observed, ridge, steps)
-        change, self._filled = np.linalg.norm(filled - self._filled), filled
-        self.spectrum[:, self.incomplete] = self.fourier.forward(filled)
-        return float(change)
+    def refill(self, subspace: Subspace, ridge: Array, steps: int) -> Array:
+        """Fill the gaps from `subspace`. Returns how far each sample moved."""
+        changes = np.zeros(len(self._counts))
+        if self.incomplete.size:
+            before = self._filled
+            self._filled = subspace.complete(before, self._observed, ridge, steps)
+            self.spectrum[:, self.incomplete] = self.fourier.forward(self._filled)
+            changes[self.incomplete] = np.linalg.norm(
+                (self._filled - before).reshape(len(before), -1), axis=1
+            )
+        return changes
 
     def distinct(self, chosen: Array) -> Array:
         """`chosen` without repeats of a sample, which would pass their noise off as signal."""
@@ -76,8 +83,12 @@ class Normalisation:
         self._means = result.mean(axis=axes, keepdims=True, where=where, dtype=float).astype(
             X.dtype
         )
-        np.subtract(result, self._means, out=result, where=where)
         flat = result.reshape(len(X), -1)
+        if observed is not None:  # Means of what happens to be observed do add one to the rank.
+            self._means *= self._means**2 > 0.5 * np.mean(
+                result**2, axis=axes, keepdims=True, where=where
+            )
+        np.subtract(result, self._means, out=result, where=where)
         self._norms = np.sqrt(np.vecdot(flat, flat)).reshape(self._means.shape)
         rounding = np.finfo(X.dtype).eps * np.abs(self._means) * flat.shape[1] ** 0.5
         result /= np.where(self._norms > rounding, self._norms, np.inf)

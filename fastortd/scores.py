@@ -52,9 +52,18 @@ class SampleScorer:
         self._profile = profiles.mean(axis=1, keepdims=True)
         self._profile_variance = profiles.var(axis=1, keepdims=True) + _LEAST_SPREAD**2
 
-        *lengths, unevenness = self._distances(held_out)
-        self._scales = [_Scale(length[inliers], is_energy=True) for length in lengths]
-        self._scales.append(_Scale(unevenness[whole], is_energy=False))
+        residual, whitened, plain, unevenness = self._distances(held_out)
+        unevenness = np.maximum(
+            unevenness, self._distances(fresh)[-1]
+        )  # Fitting skews it both ways.
+        # Where the subspace explains nearly everything, a sample inside it has to be far out.
+        loose_fit = bool(np.median(residual[inliers] / plain[inliers]) > 0.003)
+        self._scales = [
+            _Scale(residual[inliers], sharp=True),
+            _Scale(whitened[inliers], sharp=loose_fit),
+            _Scale(plain[inliers], sharp=loose_fit),
+            _Scale(unevenness[whole], sharp=False),
+        ]
         self._freedom = _MAD_EFFICIENCY * max(int(inliers.sum()) - 1, 1)
         self.scores = self._combine(fresh, projection.complete)
         self.held_out_scores = self._combine(held_out, projection.complete)
@@ -118,24 +127,25 @@ class SampleScorer:
         pairs = zip(self._scales, self._distances(energies), strict=True)
         deviations = np.array([scale.deviations(distances) for scale, distances in pairs])
         deviations[-1, ~complete] = 0  # Gaps themselves reshape a residual's spectrum.
-        return np.logaddexp.reduce(deviations)
+        return np.logaddexp.reduce(2 * deviations) / 2  # A maximum that still ranks near-ties.
 
 
 class _Scale:
     """Turns positive values into robust standard deviations above their median.
 
-    A cube root makes Gaussian energies normal (Wilson and Hilferty). Energies that range widely come
-    from samples of different strength, whose longer tail needs the logarithm.
+    A cube root makes Gaussian energies normal (Wilson and Hilferty). Energies that range widely
+    come from samples of different strength, whose longer tail needs the logarithm, as does all not
+    `sharp`.
     """
 
-    def __init__(self, values: Array, is_energy: bool) -> None:
+    def __init__(self, values: Array, sharp: bool) -> None:
         self._median, self._power, self._spread = 1.0, 0.0, np.inf
         if values.size:
             self._median = float(np.median(values))
             # Near the median both transforms agree, so one spread serves for either.
             spread = MAD_TO_DEVIATION * float(np.median(np.abs(np.log(values / self._median))))
             self._spread = max(spread, _LEAST_SPREAD)
-            self._power = 1 / 3 if is_energy and spread < 0.5 else 0.0
+            self._power = 1 / 3 if sharp and spread < 0.7 else 0.0
 
     def deviations(self, values: Array) -> Array:
         return boxcox(values / self._median, self._power) / self._spread

@@ -10,9 +10,9 @@ MAD_TO_DEVIATION = 1.4826
 def sample_weight(rule: str | float, samples: int, rows: int) -> float:
     """OR-TPCA's lam.
 
-    Recovery needs lam below 1 / (1 + sqrt(outliers / rows)), one over the spectral norm of that many
-    random unit samples. "auto" stays just under it for up to 40 % of outliers. On wide data it also
-    keeps samples * lam^2 below the number of rows, past which L takes in all the noise.
+    Recovery needs lam below 1 / (1 + sqrt(outliers / rows)), one over the spectral norm of that
+    many random unit samples. "auto" stays just under it for up to 40 % of outliers. On wide data it
+    also keeps samples * lam^2 below the number of rows, past which L takes in all the noise.
     """
     if rule == "auto":
         return float(min(0.95 / (1 + np.sqrt(0.4 * samples / rows)), np.sqrt(0.7 * rows / samples)))

@@ -82,7 +82,7 @@ class Subspace:
             return self.project(fourier.forward(seen)) + ridge * coordinates
 
         def dot(a: Array, b: Array) -> Array:
-            return np.vecdot(a, b, axis=0).real
+            return np.vecdot(a.T, b.T).real
 
         solution = self.project(fourier.forward(X))
         target = self.project(fourier.forward(X * observed))

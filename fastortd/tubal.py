@@ -1,8 +1,8 @@
 """The t-product algebra (Kilmer and Martin, 2011).
 
-A tensor is (n1, n2, *tubes), and acts as one n1 x n2 matrix per frequency of its tubes. With several
-tube axes the transform is the N-d FFT and n3 is their product; with none, these are the usual matrix
-operations. float32 stays float32, and inputs are never written to.
+A tensor is (n1, n2, *tubes), and acts as one n1 x n2 matrix per frequency of its tubes. With
+several tube axes the transform is the N-d FFT and n3 is their product; with none, these are the
+usual matrix operations. float32 stays float32, and inputs are never written to.
 """
 
 from typing import Literal

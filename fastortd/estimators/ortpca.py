@@ -241,7 +241,7 @@ class ORTPCA(OutlierMixin, TransformerMixin, Decomposition):
         self.outliers_, self.offset_ = self.scores_ > self.threshold_, -self.threshold_
 
     def _warn_if_degenerate(self, misfits: Array, X: Array) -> None:
-        if misfits.mean() <= 5 * self.tol and X.any():
+        if misfits.mean() <= 5 * min(self.tol, 1e-4) and X.any():
             warn(
                 f"At lam={self.lam_:.3g} the convex low-rank part is the whole input. Lower lam to separate outliers."
             )

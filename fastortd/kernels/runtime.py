@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, partial, wraps
 from types import FunctionType
@@ -26,6 +26,9 @@ _Result = TypeVar("_Result")
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
 _SMALL_WORK = 2**17  # Bytes of arguments below which waking threads costs more than it saves.
 
+_launch_lock, _blas_lock, _home_process = threading.Lock(), threading.Lock(), os.getpid()
+_n_jobs: ContextVar[int | None] = ContextVar("n_jobs", default=None)
+
 
 def kernel(function: Callable[..., Any], *, parallel: bool = False) -> Any:
     """Compile a serial kernel on first use, and keep it on disk."""
@@ -38,17 +41,17 @@ def kernel(function: Callable[..., Any], *, parallel: bool = False) -> Any:
 def parallel_kernel(share: Callable[..., None]) -> Callable[..., None]:
     """Run `share(worker, workers, ...)` once per worker, under an `njit(parallel=True)` driver.
 
-    Callers leave the first two arguments out. Numba's workqueue layer aborts when two threads launch
-    at once and its OpenMP layer kills forked children, so there one worker does it all.
+    Callers leave the first two arguments out. Numba's workqueue layer aborts when two threads
+    launch at once and its OpenMP layer kills forked children, so there one worker does it all.
     """
     serial, drivers = kernel(share), {}
 
     @wraps(share)
     def launch(*arguments: Any) -> None:
         size = sum(getattr(argument, "nbytes", 0) for argument in arguments)
-        workers, lock = worker_count() if size > _SMALL_WORK else 1, _process.launch_lock
+        workers = worker_count() if size > _SMALL_WORK else 1
         with _one_blas_thread():
-            if workers == 1 or not lock.acquire(blocking=False):
+            if workers == 1 or not _launch_lock.acquire(blocking=False):
                 serial(0, 1, *arguments)
                 return
             try:
@@ -58,7 +61,7 @@ def parallel_kernel(share: Callable[..., None]) -> Callable[..., None]:
                 finished = np.zeros(workers, bool)
                 drivers[key](arguments, finished)
             finally:
-                lock.release()
+                _launch_lock.release()
         if not finished.all():  # Exceptions vanish inside `prange`, and only allocation can raise.
             raise MemoryError(f"a thread ran out of memory in {share.__name__}")
 
@@ -113,7 +116,7 @@ def threads(n_jobs: int | None) -> Iterator[None]:
 
 
 def worker_count() -> int:
-    if _process.forked:
+    if os.getpid() != _home_process:  # Forked.
         return 1
     available, wanted = numba.get_num_threads(), _n_jobs.get() or -1
     return int(min(wanted, available) if wanted > 0 else max(available + 1 + wanted, 1))
@@ -130,41 +133,21 @@ def thread_map(function: Callable[[_Item], _Result], items: Sequence[_Item]) -> 
 
 @contextmanager
 def _one_blas_thread() -> Iterator[None]:
-    """Threaded BLAS under our own threads is many times slower. The limit is global, so count."""
-    with _process.blas_lock:
-        if not _process.blas_users:
-            _process.blas_limit.enter_context(_blas().limit(limits=1))
-        _process.blas_users += 1
-    try:
+    """Threaded BLAS under our own threads is many times slower.
+
+    The limit is global, and sticks unless the thread that set it lifts it. So whoever comes first
+    holds it, and nested or concurrent calls leave it alone.
+    """
+    if not _blas_lock.acquire(blocking=False):
         yield
+        return
+    try:
+        with _blas().limit(limits=1):
+            yield
     finally:
-        with _process.blas_lock:
-            _process.blas_users -= 1
-            if not _process.blas_users:
-                _process.blas_limit.close()
+        _blas_lock.release()
 
 
 @cache
 def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
-
-
-class _Process:
-    """What the threads of one process share."""
-
-    def __init__(self) -> None:
-        self.forked = False
-        self.launch_lock = threading.Lock()
-        self.blas_lock = threading.Lock()
-        self.blas_limit = ExitStack()
-        self.blas_users = 0
-
-    def after_fork(self) -> None:
-        self.forked = True
-        self.blas_lock = threading.Lock()  # Its holder may not exist in the child.
-
-
-_process = _Process()
-_n_jobs: ContextVar[int | None] = ContextVar("n_jobs", default=None)
-if hasattr(os, "register_at_fork"):  # Windows has no fork.
-    os.register_at_fork(after_in_child=_process.after_fork)

@@ -1,7 +1,7 @@
 """Norms and shrinkage of groups of entries.
 
-A tensor viewed as (before, length, after) has one group per [i, :, k]. That covers the fibres of any
-mode, and the slices of the first.
+A tensor viewed as (before, length, after) has one group per [i, :, k]. That covers the fibres of
+any mode, and the slices of the first.
 """
 
 import numpy as np

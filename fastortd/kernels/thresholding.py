@@ -5,7 +5,7 @@ entries but may differ in width, as a tensor's unfoldings do. The work is in the
 columns, so callers put the short side last.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -62,11 +62,11 @@ def decompose(
 
     def decompose_exactly(m: int) -> None:
         width = widths[m]
-        triangle = np.linalg.qr(flat[m].reshape(-1, width).astype(grams.dtype), mode="r")
+        triangle: Any = np.linalg.qr(flat[m].reshape(-1, width).astype(grams.dtype), mode="r")
         if floors[m] == np.inf:
-            found, right = np.linalg.svdvals(triangle), triangle[:0]
+            found, right = np.linalg.svdvals(triangle), np.empty(0)
         else:
-            _, found, right = np.linalg.svd(triangle, full_matrices=False)
+            found, right = np.linalg.svd(triangle, full_matrices=False)[1:]
         values[m] = np.pad(found, (0, widest - len(found)))
         ranks[m] = np.count_nonzero(found > floors[m])
         vectors[m].reshape(-1)[: ranks[m] * width] = right[: ranks[m]].ravel()

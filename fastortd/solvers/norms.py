@@ -1,7 +1,7 @@
 """The low-rank penalties, as the consensus step sees them.
 
-A penalty is a weighted sum of nuclear norms. Each term has its own copy of the tensor, flat, with the
-modes rotated so that the first `leads[m]` entries' worth of them come last.
+A penalty is a weighted sum of nuclear norms. Each term has its own copy of the tensor, flat, with
+the modes rotated so that the first `leads[m]` entries' worth of them come last.
 """
 
 from collections import defaultdict
@@ -72,8 +72,8 @@ def _spectral_norm(stack: Array, widths: Array | None, weights: Array) -> float:
 class UnfoldingNorm:
     """A weighted sum of the nuclear norms of unfoldings.
 
-    `terms` maps (first, count) to a weight: `count` modes from `first` on, cyclically, make one side
-    of the matrix. Unfoldings that are each other's transposes become one term.
+    `terms` maps (first, count) to a weight: `count` modes from `first` on, cyclically, make one
+    side of the matrix. Unfoldings that are each other's transposes become one term.
     """
 
     def __init__(self, shape: tuple[int, ...], terms: dict[tuple[int, int], float]) -> None:

@@ -10,7 +10,8 @@ WINDOW, POWER, BIAS, BAND, GROW = 4, 0.8, 0.7, 1.7, 1.3
 class Penalty:
     """Steers the penalty so that the primal and dual halves of the state travel equally far.
 
-    A sample of the entries is enough to tell. Changes come ever more rarely, so the method converges.
+    A sample of the entries is enough to tell. Changes come ever more rarely, so the method
+    converges.
     """
 
     def __init__(self, value: float, size: int) -> None:

@@ -1,13 +1,13 @@
 """OR-TPCA on complete data, wholly in the Fourier domain.
 
-At the optimum, the data splits as X = W Y + Y D. Y is the dual point, W has L's singular vectors and
-values (the "sizes"), and D is diagonal with each sample's ||E_j|| / lam (the "distances").
+At the optimum, the data splits as X = W Y + Y D. Y is the dual point, W has L's singular vectors
+and values (the "sizes"), and D is diagonal with each sample's ||E_j|| / lam (the "distances").
 
 The state is Douglas-Rachford's, Z = L + t Y, so thresholding it gives L, a dual point of spectral
-norm at most 1, and with them a duality gap. Douglas-Rachford itself would go on as if every distance
-were t, and crawls when they differ widely. This step keeps the singular vectors fixed and solves for
-the sizes and distances, which costs little beside the decomposition. A proximal term on Y, weighted
-by the "damping", keeps that problem smooth where samples fit exactly.
+norm at most 1, and with them a duality gap. Douglas-Rachford itself would go on as if every
+distance were t, and crawls when they differ widely. This step keeps the singular vectors fixed and
+solves for the sizes and distances, which costs little beside the decomposition. A proximal term on
+Y, weighted by the "damping", keeps that problem smooth where samples fit exactly.
 """
 
 import numpy as np

@@ -2,5 +2,6 @@
 
 from .estimators.base import DegenerateFitWarning
 from .estimators.ortpca import ORTPCA
+from .estimators.ortrd import ORTRD
 
-__all__ = ["ORTPCA", "DegenerateFitWarning"]
+__all__ = ["ORTPCA", "ORTRD", "DegenerateFitWarning"]

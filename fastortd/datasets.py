@@ -1,14 +1,17 @@
 """Seeded generators for the papers' problems."""
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from .cores import cores_to_tensor
 from .kernels.runtime import Array
 from .tubal import t_product
-from .validation import check_count, check_number
+from .validation import check_count, check_modes, check_number, finite_array
 
-__all__ = ["Collection", "make_collection"]
+__all__ = ["Collection", "Corrupted", "corrupt_fibres", "make_collection", "make_ring_problem"]
 
 Seed = int | np.random.Generator | None
 
@@ -63,6 +66,69 @@ def make_collection(
     if noise:
         X += noise * deviation * rng.standard_normal(shape)
     return Collection(X, clean, outliers)
+
+
+class Corrupted(NamedTuple):
+    """X = clean + sparse + noise. ``outliers[k]`` marks the corrupted mode-k fibres."""
+
+    X: Array
+    clean: Array
+    sparse: Array
+    outliers: list[Array]
+    noise: float  # The standard deviation.
+
+
+def make_ring_problem(
+    shape: tuple[int, ...] = (20, 20, 20, 20),
+    rank: int = 3,
+    modes: Sequence[int] = (0, 2),
+    outlier_share: float = 0.03,
+    *,
+    noise: float = 1e-3,
+    random_state: Seed = None,
+) -> Corrupted:
+    """The synthetic problem of Qiu et al. (2024); the defaults are those of their Figure 3.
+
+    The clean tensor is a ring of Gaussian cores, and `corrupt_fibres` adds Gaussian outliers to it.
+    """
+    for size in (*shape, rank):
+        check_count("rank and each size", size)
+    rng = np.random.default_rng(random_state)
+    clean = cores_to_tensor([rng.standard_normal((rank, size, rank)) for size in shape])
+    return corrupt_fibres(
+        clean, modes, outlier_share, noise=noise, distribution="gaussian", random_state=rng
+    )
+
+
+def corrupt_fibres(
+    clean: ArrayLike,
+    modes: Sequence[int],
+    outlier_share: float = 0.01,
+    *,
+    noise: float = 0.05,
+    distribution: Literal["uniform", "gaussian"] = "uniform",
+    random_state: Seed = None,
+) -> Corrupted:
+    """Add U(-1, 1) or N(0, 1) entries to a share of the fibres of each of `modes`, and noise.
+
+    `noise` is relative to the clean tensor's root mean square. The defaults are those that Qiu et
+    al. (2024) apply to real data scaled to [0, 1].
+    """
+    clean = finite_array(clean, "clean", min_order=2)
+    _check_share("outlier_share", outlier_share)
+    check_number("noise", noise, zero=True)
+    if distribution not in ("uniform", "gaussian"):
+        raise ValueError(f"distribution must be 'uniform' or 'gaussian', not {distribution!r}")
+    rng, sparse = np.random.default_rng(random_state), np.zeros(clean.shape)
+    outliers = [np.zeros(np.delete(clean.shape, k), bool) for k in range(clean.ndim)]
+    for k in check_modes(modes, clean.ndim) if len(modes) else []:
+        outliers[k] = _random_subset(rng, outliers[k].shape, outlier_share)
+        size = outliers[k].sum(), clean.shape[k]
+        junk = rng.uniform(-1, 1, size) if distribution == "uniform" else rng.standard_normal(size)
+        np.moveaxis(sparse, k, -1)[outliers[k]] += junk
+    deviation = noise * float(np.sqrt(np.mean(np.square(clean, dtype=float))))
+    X = clean + sparse + deviation * rng.standard_normal(clean.shape)
+    return Corrupted(X, clean, sparse, outliers, deviation)
 
 
 def _check_share(name: str, share: float) -> None:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from .kernels.runtime import Array
+from .unfoldings import ring_unfoldings
 
 MAD_TO_DEVIATION = 1.4826
 
@@ -19,6 +20,20 @@ def sample_weight(rule: str | float, samples: int, rows: int) -> float:
     if rule == "paper":
         return float(1 / np.sqrt(np.log(max(samples, 2))))
     return float(rule)
+
+
+def ring_penalties(
+    shape: tuple[int, ...], alpha: Array, observed_share: float
+) -> tuple[float, Array]:
+    """ORTRD's lam and tau for noise of deviation one.
+
+    tau is about the largest norm of a noise fibre. lam is below the noise's spectral norm, which
+    lessens the bias, but high enough that bad fibres cost more in T than in their own S_k.
+    """
+    size, lengths = float(np.prod(shape)), np.array(shape)
+    edges = [np.sqrt(width) + np.sqrt(size / width) for width, _ in ring_unfoldings(shape)]
+    lam = 0.7 * np.sqrt(observed_share) * (alpha @ edges) / alpha.sum() ** 2
+    return float(lam), np.sqrt(observed_share * lengths) + np.sqrt(np.log(size / lengths))
 
 
 def rounding_error(dtype: np.dtype) -> float:

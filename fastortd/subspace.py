@@ -130,6 +130,5 @@ class PrincipalAxes:
     def leading(self, wanted: Array) -> Subspace:
         """The span of the vectors whose values are marked in `wanted`, from the largest on."""
         ranks = wanted.sum(axis=1)
-        return Subspace(
-            self._fourier, self._compression.expand(self._spectra.leading(ranks)), ranks
-        )
+        vectors = self._spectra.leading(ranks, self._compression.compressed.dtype)
+        return Subspace(self._fourier, self._compression.expand(vectors), ranks)

@@ -77,6 +77,10 @@ def check_number(
         _reject(name, value, words, kind + (f" below {below:g}" if below < np.inf else ""))
 
 
+def is_auto(value: Any) -> bool:
+    return _is_word(value, ("auto",))
+
+
 def check_count(name: str, value: Any, *words: str | None) -> None:
     if not (_is_word(value, words) or (_is_a(value, numbers.Integral) and value > 0)):
         _reject(name, value, words, "a positive integer")
@@ -86,6 +90,53 @@ def check_axis(name: str, axis: Any, order: int) -> int:
     if not (_is_a(axis, numbers.Integral) and -order <= axis < order):
         _reject(name, axis, (), f"an axis of a tensor with {order} axes")
     return int(axis) % order
+
+
+def check_per_mode(name: str, value: Any, order: int, zero: bool = False) -> Array:
+    """One positive number per mode, from one number or a sequence."""
+    array = np.asarray(value)
+    if array.dtype.kind not in "iuf" or array.shape not in ((), (order,)):
+        _reject(name, value, (), f"a number, or {order} numbers: one per mode")
+    for number in array.flat:
+        check_number(name, number.item(), zero=zero)
+    return np.full(order, array, float)
+
+
+def check_ring_weights(alpha: Any, order: int) -> Array:
+    weights = check_per_mode("alpha", 1 / order if alpha is None else alpha, order, zero=True)
+    if not weights.any():
+        raise ValueError("alpha must have a positive entry")
+    return weights
+
+
+def check_modes(modes: Any, order: int) -> list[int]:
+    if modes is None:
+        return list(range(order))
+    found = {
+        check_axis("each of modes", mode, order)
+        for mode in (modes if np.iterable(modes) else [modes])
+    }
+    if not found:
+        raise ValueError("modes must name at least one axis")
+    return sorted(found)
+
+
+def check_noise(noise: Any, shape: tuple[int, ...]) -> Array | None:
+    """The deviations with as many axes as the tensor, or None for "auto"."""
+    if np.ndim(noise) == 0:
+        check_number(
+            "noise", noise.item() if isinstance(noise, np.ndarray) else noise, "auto", zero=True
+        )
+        return None if isinstance(noise, str) else np.full([1] * len(shape), noise, float)
+    array = real_array(noise, "noise", min_order=0).astype(float)
+    padded = (1,) * (len(shape) - array.ndim) + array.shape
+    if len(padded) > len(shape) or any(
+        size not in (1, full) for size, full in zip(padded, shape, strict=True)
+    ):
+        raise ValueError(f"noise has shape {array.shape}, which does not broadcast to X's {shape}")
+    if not (_all_finite(array) and array.min() > 0):
+        raise ValueError("noise must be positive and finite everywhere")
+    return array.reshape(padded)
 
 
 def check_flag(name: str, value: Any) -> None:

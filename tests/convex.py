@@ -1,12 +1,17 @@
 """The convex problems written for cvxpy, as an independent judge. Tensors are flat variables."""
 
+import itertools
+import warnings
+
 import cvxpy as cp
+import naive
 import numpy as np
 
 
 def minimum(objective, constraints=()):
     problem = cp.Problem(cp.Minimize(objective), list(constraints))
-    problem.solve(solver=cp.CLARABEL)
+    with warnings.catch_warnings(action="ignore"):  # "Inaccurate" still means seven digits.
+        problem.solve(solver=cp.CLARABEL)
     assert problem.status in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE)
     return problem.value
 
@@ -40,3 +45,19 @@ def ortpca_optimum(X, lam, observed):
     E = cp.multiply(observed.ravel().astype(float), X.ravel() - L)
     outliers = cp.sum(group_norms(E, X.shape, range(1, X.ndim)))
     return minimum(tubal_nuclear_norm(L, X.shape) + lam * outliers)
+
+
+def ortrd_optimum(Y, observed, lam, tau, alpha, modes, phi=None, varrho=None):
+    T, S = cp.Variable(Y.size), {k: cp.Variable(Y.size) for k in modes}
+    residual = cp.multiply(observed.ravel().astype(float), Y.ravel() - T - sum(S.values()))
+    unfoldings = [arrange(T, naive.unfold(positions(Y.shape), k)) for k in range(Y.ndim)]
+    objective = cp.sum_squares(residual) / 2
+    objective += lam * sum(
+        weight * cp.normNuc(M) for weight, M in zip(alpha, unfoldings, strict=True)
+    )
+    objective += sum(tau[k] * cp.sum(group_norms(S[k], Y.shape, [k])) for k in modes)
+    constraints = [cp.abs(T) <= phi] if phi else []
+    for k, other in itertools.product(modes, range(Y.ndim)):
+        if varrho and other != k:
+            constraints.append(group_norms(S[k], Y.shape, [other]) <= varrho)
+    return minimum(objective, constraints)

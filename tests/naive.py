@@ -33,3 +33,13 @@ def tubal_nuclear_norm(A):
 def ortpca_objective(X, L, lam, observed=True):
     residual = np.where(observed, X - L, 0).reshape(len(X), -1)
     return tubal_nuclear_norm(L) + lam * np.linalg.norm(residual, axis=1).sum()
+
+
+def unfold(A, k):
+    columns = (A.ndim + 1) // 2
+    rotated = A.transpose(np.roll(range(A.ndim), -(k + columns)))
+    return rotated.reshape(np.prod(rotated.shape[: A.ndim - columns]), -1)
+
+
+def ring_nuclear_norm(A, alpha):
+    return sum(weight * np.linalg.svdvals(unfold(A, k)).sum() for k, weight in enumerate(alpha))

@@ -16,7 +16,7 @@ SETUP = """
 import multiprocessing, numba, numpy as np
 from concurrent.futures import ThreadPoolExecutor
 from threadpoolctl import threadpool_info
-from fastortd import ORTPCA
+from fastortd import ORTPCA, ORTRD
 from fastortd.datasets import make_collection
 
 DATA = [make_collection((90, 40, 16), 3, 0.2, noise=0.02, random_state=seed).X for seed in range(6)]
@@ -24,7 +24,7 @@ for X in DATA[1::2]:
     X[::7, ::5, 3] = np.nan
 
 def fit(index):
-    return ORTPCA().fit(DATA[index]).low_rank_
+    return (ORTPCA if index < 4 else ORTRD)().fit(DATA[index]).low_rank_
 """
 THREADS_AND_FORKS = """
 blas_threads = lambda: [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]

@@ -10,8 +10,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..fourier import Fourier
 from ..kernels.runtime import Array, threads
-from ..refit import Detector, convex_detector, fit_model, refit_detector
-from ..samples import Normalisation, Samples
+from ..collection.refit import Detector, convex_detector, fit_model, refit_detector
+from ..collection.samples import Normalisation, Samples
 from ..selection import rounding_error, sample_weight
 from ..solvers.driver import Options
 from ..solvers.ortpca import solve_ortpca

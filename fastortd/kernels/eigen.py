@@ -41,14 +41,16 @@ def leading_eigenpairs(
     diagonal, beside = np.empty(width), np.empty(width)
     tau, info = np.empty(width, gram.dtype), np.empty(1, np.int32)
     work = np.empty(64 * width + 4160, gram.dtype)
-    hetrd((LOWER, width, gram, width, diagonal, beside, tau, work, 16 * width, info))
+    hetrd((LOWER, width, gram, width, diagonal, beside, tau, work, 8 * width, info))
     squares, scratch = np.empty(width), np.empty(width)
-    for i in range(width):
-        squares[i], scratch[i] = -diagonal[i], beside[i]
-    sterf((width, squares, scratch, info))  # Negated, so that the largest comes first.
+    if not _bisect_few(diagonal, beside, floor * floor, squares):
+        for i in range(width):
+            squares[i], scratch[i] = -diagonal[i], beside[i]
+        sterf((width, squares, scratch, info))  # Negated, so that the largest comes first.
+        for i in range(width):
+            squares[i] = -squares[i]
     rank = 0
     for i in range(width):
-        squares[i] = -squares[i]
         values[i] = np.sqrt(max(squares[i], 0.0))
         rank += values[i] > floor
 
@@ -73,6 +75,50 @@ def leading_eigenpairs(
         for i in range(width):
             vectors[j, i] = found[j, i]
     return rank
+
+
+@kernel
+def _bisect_few(diagonal: Array, beside: Array, least: float, squares: Array) -> bool:
+    """Find just the eigenvalues above `least`, all at once, unless they are none or too many."""
+    width, top = len(diagonal), 0.0
+    pivots, above, shifts = np.empty(width + 16), np.empty(width + 16), np.empty(width + 16)
+    shifts[0] = least
+    _count_above(diagonal, beside, shifts[:1], pivots, above)
+    count = int(above[0])
+    if not 0 < count < 0.7 * width:
+        return False
+    for i in range(width):
+        top = max(
+            top,
+            diagonal[i]
+            + (abs(beside[i - 1]) if i else 0)
+            + (abs(beside[i]) if i < width - 1 else 0),
+        )
+    lanes, step = -(-count // 16) * 16, (top - least) / 2
+    for j in range(lanes):
+        shifts[j] = least + step
+    for _ in range(53):
+        _count_above(diagonal, beside, shifts[:lanes], pivots, above)
+        step /= 2
+        for j in range(lanes):
+            shifts[j] += step if above[j] > j else -step
+    for j in range(width):
+        squares[j] = shifts[j] if j < count else 0.0
+    return True
+
+
+@kernel
+def _count_above(
+    diagonal: Array, beside: Array, shifts: Array, pivots: Array, above: Array
+) -> None:
+    """Sturm's count. A zero pivot needs no care, since infinities then do the right thing."""
+    for j in range(len(shifts)):
+        pivots[j], above[j] = 1.0, 0.0
+    for i in range(len(diagonal)):
+        entry, coupling = diagonal[i], beside[i - 1] ** 2 + 1e-300 if i else 0.0
+        for j in range(len(shifts)):
+            pivots[j] = entry - shifts[j] - coupling / pivots[j]
+            above[j] += pivots[j] >= 0
 
 
 @kernel

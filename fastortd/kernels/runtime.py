@@ -118,8 +118,21 @@ def threads(n_jobs: int | None) -> Iterator[None]:
 def worker_count() -> int:
     if os.getpid() != _home_process:  # Forked.
         return 1
+    _start_threads()
     available, wanted = numba.get_num_threads(), _n_jobs.get() or -1
     return int(min(wanted, available) if wanted > 0 else max(available + 1 + wanted, 1))
+
+
+@cache
+def _start_threads() -> None:
+    """Idle GNU OpenMP threads spin for milliseconds, so two processes on the same cores slow each
+    other a hundredfold. The runtime reads this variable once, when Numba loads it."""
+    unset = "GOMP_SPINCOUNT" not in os.environ and "OMP_WAIT_POLICY" not in os.environ
+    if unset:
+        os.environ["GOMP_SPINCOUNT"] = "10000"
+    numba.get_num_threads()
+    if unset:
+        os.environ.pop("GOMP_SPINCOUNT", None)
 
 
 def thread_map(function: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:

@@ -85,15 +85,19 @@ def settle_groups(
     """
     before, length, after = excess.shape
     first, last, across = _tiles(worker, workers, before, after)
-    energies, slopes = np.empty(_TILE), np.empty(_TILE)
+    energies, slopes, one = (
+        np.empty(_TILE, excess.dtype),
+        np.empty(_TILE, excess.dtype),
+        np.float32(1),
+    )
     for tile in range(first, last):
         i, start = tile // across, tile % across * _TILE
         count = min(_TILE, after - start)
         if after == 1:
             energy = slope = 0.0
             for j in range(length):
-                inverse = 1 / divisor[i, j, 0]
-                square = (excess[i, j, 0] * inverse) ** 2
+                inverse = one / divisor[i, j, 0]
+                square = np.square(excess[i, j, 0] * inverse)
                 energy += square
                 slope += square * inverse
             energies[0], slopes[0] = energy, slope
@@ -103,8 +107,8 @@ def settle_groups(
             for j in range(length):
                 values, divisors = excess[i, j, start:], divisor[i, j, start:]
                 for k in range(count):
-                    inverse = 1 / divisors[k]
-                    square = (values[k] * inverse) ** 2
+                    inverse = one / divisors[k]
+                    square = np.square(values[k] * inverse)
                     energies[k] += square
                     slopes[k] += square * inverse
 
@@ -127,3 +131,14 @@ def settle_groups(
                     slope += square * inverse
                 if abs(np.sqrt(energy) / limit - 1) < 1e-3 or multipliers[i, k] == 0:
                     break
+
+
+@parallel_kernel
+def proximal_point(
+    worker: int, workers: int, Y: Array, excess: Array, divisor: Array, step: float, out: Array
+) -> None:
+    """out = Y - excess + step * excess / divisor"""
+    part = slice(len(Y) * worker // workers, len(Y) * (worker + 1) // workers)
+    data, values, divisors, target = Y[part], excess[part], divisor[part], out[part]
+    for i in range(len(data)):
+        target[i] = data[i] - values[i] + step * (values[i] / divisors[i])

@@ -13,9 +13,11 @@ from numpy.typing import ArrayLike
 from .eigen import UNRESOLVED, gram_matrix, leading_eigenpairs
 from .lapack import ADJOINT, PLAIN, multiply
 from .runtime import Array, kernel, parallel_kernel, thread_map
+from .subspace_iteration import leading_pairs
 
 _TASKS = 8  # A short stack is cut into about this many row blocks, to share among the cores.
 _BLOCK_ROWS = 256
+LARGE = 700  # The width from which subspace iteration can beat the Gram route.
 
 
 class Spectra(NamedTuple):
@@ -26,65 +28,115 @@ class Spectra(NamedTuple):
     ranks: Array  # how many vectors each matrix has
     widths: Array
 
+    @classmethod
+    def empty(cls, widths: Array, dtype: np.dtype) -> "Spectra":
+        """With no vectors yet. Memory that no vector is written to is never touched."""
+        count, widest = len(widths), int(widths.max())
+        vectors = np.empty((count, widest, widest), dtype)
+        return cls(np.zeros((count, widest)), vectors, np.zeros(count, np.intp), widths)
+
+    def of(self, m: int) -> Array:
+        """Matrix m's vectors, as rows."""
+        return (
+            self.vectors[m]
+            .reshape(-1)[: self.ranks[m] * self.widths[m]]
+            .reshape(-1, self.widths[m])
+        )
+
+    def are_few(self) -> Array:
+        """For each matrix, whether iterating on its vectors beats decomposing it whole."""
+        return (self.widths >= LARGE) & (self.ranks < self.widths // 10)
+
+    def store(self, m: int, values: Array, vectors: Array) -> None:
+        self.values[m], self.ranks[m] = 0, len(vectors)
+        self.values[m, : len(values)] = values
+        self.of(m)[:] = vectors
+
     def clipped(self, thresholds: Array) -> Array:
         """The share of each singular value that thresholding removes."""
         above = self.values > thresholds[:, None]
         return np.divide(thresholds[:, None], self.values, np.ones(above.shape), where=above)
 
-    def leading(self, ranks: Array | None = None) -> Array:
+    def leading(self, ranks: Array, dtype: np.dtype) -> Array:
         """For equal widths: the first `ranks` vectors of each matrix, padded with zeros."""
-        ranks = self.ranks if ranks is None else ranks
         used = np.arange(ranks.max()) < ranks[:, None]
-        return np.where(used[:, :, None], self.vectors[:, : ranks.max()], 0)
+        return np.where(used[:, :, None], self.vectors[:, : ranks.max()], 0).astype(
+            dtype, copy=False
+        )
 
 
 def decompose(
-    stack: Array, floors: ArrayLike, accuracy: ArrayLike = 0.0, widths: Array | None = None
+    stack: Array,
+    floors: ArrayLike,
+    accuracy: ArrayLike = 0.0,
+    widths: Array | None = None,
+    hint: "Spectra | None" = None,
 ) -> Spectra:
-    """All singular values, and the vectors of those above `floors` (none if that is infinite).
+    """The singular values and vectors above `floors`; if that is infinite, all values and no vectors.
 
     `accuracy` is the error allowed in a thresholded matrix, at least 1e-12 of its norm. Matrices
-    that the Gram route cannot resolve so finely go through QR and SVD.
+    that the Gram route cannot resolve so finely go through QR and SVD. With the spectra of a
+    similar stack as a `hint`, large matrices of low rank are iterated on instead. Values below a
+    floor may be reported as zero.
     """
     count, flat = len(stack), stack.reshape(len(stack), -1)
     widths = np.full(count, stack.shape[-1]) if widths is None else widths
-    widest = int(widths.max())
     floors, accuracy = np.full(count, floors, float), np.full(count, accuracy, float)
-    values, ranks = np.zeros((count, widest)), np.empty(count, np.intp)
-    vectors = np.empty((count, widest, widest), stack.dtype)
+    spectra = Spectra.empty(widths, np.promote_types(stack.dtype, float))
+    values, vectors, ranks, _ = spectra
+    ranks[:] = UNRESOLVED
 
-    # Partial Gram matrices pay only while they are small beside the matrix.
-    parts = min(_TASKS // count, flat.shape[1] // (4 * widest**2)) if flat.size > 2**16 else 0
-    grams = np.empty((count, parts * (parts > 1), widest**2), np.promote_types(stack.dtype, float))
-    if grams.size:
-        _partial_grams(flat, widths, grams)
-    _decompose(flat, widths, grams, floors, accuracy, values, vectors, ranks)
+    def iterate(m: int) -> None:
+        assert hint is not None
+        found = leading_pairs(flat[m].reshape(-1, widths[m]), floors[m], accuracy[m], hint.of(m))
+        if found is not None:
+            spectra.store(m, *found)
 
     def decompose_exactly(m: int) -> None:
-        width = widths[m]
-        triangle: Any = np.linalg.qr(flat[m].reshape(-1, width).astype(grams.dtype), mode="r")
+        triangle: Any = np.linalg.qr(flat[m].reshape(-1, widths[m]).astype(vectors.dtype), mode="r")
         if floors[m] == np.inf:
-            found, right = np.linalg.svdvals(triangle), np.empty(0)
+            spectra.store(m, np.linalg.svdvals(triangle), np.empty((0, widths[m])))
         else:
-            found, right = np.linalg.svd(triangle, full_matrices=False)[1:]
-        values[m] = np.pad(found, (0, widest - len(found)))
-        ranks[m] = np.count_nonzero(found > floors[m])
-        vectors[m].reshape(-1)[: ranks[m] * width] = right[: ranks[m]].ravel()
+            _, found, right = np.linalg.svd(triangle, full_matrices=False)
+            spectra.store(m, found, right[found > floors[m]])
 
+    if hint is not None:
+        thread_map(iterate, np.flatnonzero(hint.are_few()).tolist())
+    pending = np.flatnonzero(ranks == UNRESOLVED)
+    if pending.size:
+        # Partial Gram matrices pay only while they are small beside the matrix.
+        widest = int(widths[pending].max())
+        parts = min(
+            row_blocks(len(pending), flat.shape[1] // widest),
+            max(flat.shape[1], 2**22) // (2 * widest**2),
+        )
+        grams = np.empty((len(pending), parts // 2 * 2, widest**2), vectors.dtype)
+        if grams.size:
+            _partial_grams(flat, pending, widths, grams)
+        _decompose(flat, pending, widths, grams, floors, accuracy, values, vectors, ranks)
     thread_map(decompose_exactly, np.flatnonzero(ranks == UNRESOLVED).tolist())
-    return Spectra(values, vectors, ranks, widths)
+    return spectra
 
 
-def reweight(stack: Array, spectra: Spectra, gains: Array, out: Array, rest: float = 0.0) -> None:
+def reweight(
+    stack: Array,
+    spectra: Spectra,
+    gains: Array,
+    out: Array,
+    rest: float = 0.0,
+    accuracy: ArrayLike = np.inf,
+) -> None:
     """Multiply each leading singular value by its gain, and all the others by `rest`.
 
-    `out` may be `stack`, or have a lower precision.
+    `out` may be `stack`, or have a lower precision. The arithmetic is in the stack's own precision,
+    unless that would miss `accuracy`.
     """
     count = len(stack)
     flat, flat_out = stack.reshape(count, -1), out.reshape(count, -1)
-    parts = row_blocks(count, flat.shape[1] // int(spectra.widths.max()))
+    coarse = np.any(np.finfo(stack.dtype).eps * spectra.values[:, 0] > accuracy)
+    like = np.empty(0, spectra.vectors.dtype if coarse else stack.dtype)
     _reweight(
-        flat, spectra.widths, spectra.vectors, spectra.ranks, gains - rest, rest, parts, flat_out
+        flat, spectra.widths, spectra.vectors, spectra.ranks, gains - rest, rest, like, flat_out
     )
 
 
@@ -96,7 +148,7 @@ def threshold(stack: Array, thresholds: Array, out: Array) -> None:
 
 def row_blocks(count: int, rows: int) -> int:
     """Into how many tasks to cut each matrix. The thread count plays no part, so results repeat."""
-    return max(min(_TASKS // count, rows // 128) // 2 * 2, 1)
+    return max(min(-(-_TASKS // count), rows // 128) // 2 * 2, 1)
 
 
 @kernel
@@ -105,13 +157,16 @@ def row_range(rows: int, part: int, parts: int) -> tuple[int, int]:
 
 
 @parallel_kernel
-def _partial_grams(worker: int, workers: int, stack: Array, widths: Array, grams: Array) -> None:
-    for task in range(worker, len(grams) * grams.shape[1], workers):
-        m, part = divmod(task, grams.shape[1])
-        width = widths[m]
-        matrix = stack[m].reshape(-1, width)
-        start, stop = row_range(len(matrix), part, grams.shape[1])
-        gram_matrix(matrix[start:stop], grams[m, part, : width * width].reshape(width, width))
+def _partial_grams(
+    worker: int, workers: int, stack: Array, pending: Array, widths: Array, grams: Array
+) -> None:
+    parts = grams.shape[1]
+    for task in range(worker, len(grams) * parts, workers):
+        job, part = divmod(task, parts)
+        width = widths[pending[job]]
+        matrix = stack[pending[job]].reshape(-1, width)
+        start, stop = row_range(len(matrix), part, parts)
+        gram_matrix(matrix[start:stop], grams[job, part, : width * width].reshape(width, width))
 
 
 @parallel_kernel
@@ -119,6 +174,7 @@ def _decompose(
     worker: int,
     workers: int,
     stack: Array,
+    pending: Array,
     widths: Array,
     grams: Array,
     floors: Array,
@@ -127,16 +183,17 @@ def _decompose(
     vectors: Array,
     ranks: Array,
 ) -> None:
-    for m in range(worker, len(stack), workers):
+    for job in range(worker, len(pending), workers):
+        m = pending[job]
         width = widths[m]
         gram = np.empty((width, width), grams.dtype)
         if grams.size:
-            for i in range(width):
-                for j in range(i, width):
-                    gram[i, j] = grams[m, 0, i * width + j]
-                for part in range(1, grams.shape[1]):
-                    for j in range(i, width):
-                        gram[i, j] += grams[m, part, i * width + j]
+            entries = gram.reshape(-1)
+            for i in range(len(entries)):
+                entries[i] = grams[job, 0, i]
+            for part in range(1, grams.shape[1]):
+                for i in range(len(entries)):
+                    entries[i] += grams[job, part, i]
         else:
             gram_matrix(stack[m].reshape(-1, width), gram)
         basis = vectors[m].reshape(-1)[: width * width].reshape(width, width)
@@ -153,39 +210,40 @@ def _reweight(
     ranks: Array,
     gains: Array,
     rest: float,
-    parts: int,
+    like: Array,
     out: Array,
 ) -> None:
+    parts = workers if len(stack) < 4 * workers else 1
     for task in range(worker, len(stack) * parts, workers):
         m, part = divmod(task, parts)
-        width, rank = widths[m], ranks[m]
-        matrix, target = stack[m].reshape(-1, width), out[m].reshape(-1, width)
-        first, last = row_range(len(matrix), part, parts)
-        basis = vectors[m].reshape(-1)[: rank * width].reshape(rank, width)
-        scaled = np.empty((rank, width), stack.dtype)
+        width, rank, source = widths[m], ranks[m], vectors[m].reshape(-1)
+        height = stack.shape[1] // width
+        blocks = 2 * -(-height // (2 * _BLOCK_ROWS))
+        basis, scaled = np.empty((rank, width), like.dtype), np.empty((rank, width), like.dtype)
         for j in range(rank):
+            vector = source[j * width :]
             for i in range(width):
-                scaled[j, i] = gains[m, j] * basis[j, i]
+                basis[j, i], scaled[j, i] = vector[i], gains[m, j] * vector[i]
 
         # At a high rank, one product with the whole operator is cheaper than two thin ones.
-        whole = rank * width + (last - first) * width < 2 * (last - first) * rank
-        operator = np.empty((width * whole, width), stack.dtype)
+        whole = (2 * rank + height) * width < 2 * height * rank
+        operator = np.empty((width * whole, width), like.dtype)
         if whole:
             multiply(basis, ADJOINT, scaled, PLAIN, operator, 1.0, 0.0)
-        coordinates = np.empty((_BLOCK_ROWS, rank), stack.dtype)
-        product = np.empty((_BLOCK_ROWS, width), stack.dtype)
-        for start in range(first, last, _BLOCK_ROWS):
-            rows = min(_BLOCK_ROWS, last - start)
-            block = matrix[start : start + rows]
+        block = np.empty((_BLOCK_ROWS, width), like.dtype)
+        product = np.empty((_BLOCK_ROWS, width), like.dtype)
+        coordinates = np.empty((_BLOCK_ROWS, rank), like.dtype)
+        before, after = block.reshape(-1), product.reshape(-1)
+        for number in range(blocks * part // parts, blocks * (part + 1) // parts):
+            start, stop = row_range(height, number, blocks)
+            rows = stop - start
+            entries, target = stack[m, start * width :], out[m, start * width :]
+            for i in range(rows * width):
+                before[i] = entries[i]
             if whole:
-                multiply(block, PLAIN, operator, PLAIN, product[:rows], 1.0, 0.0)
+                multiply(block[:rows], PLAIN, operator, PLAIN, product[:rows], 1.0, 0.0)
             else:
-                multiply(block, PLAIN, basis, ADJOINT, coordinates[:rows], 1.0, 0.0)
+                multiply(block[:rows], PLAIN, basis, ADJOINT, coordinates[:rows], 1.0, 0.0)
                 multiply(coordinates[:rows], PLAIN, scaled, PLAIN, product[:rows], 1.0, 0.0)
-            _add_scaled(product.reshape(-1), rest, block.reshape(-1), target[start:].reshape(-1))
-
-
-@kernel
-def _add_scaled(a: Array, scale: float, b: Array, out: Array) -> None:
-    for i in range(len(b)):
-        out[i] = a[i] + scale * b[i]
+            for i in range(rows * width):
+                target[i] = after[i] + rest * before[i]

@@ -33,7 +33,7 @@ class Anderson:
     def advance(self, restart: bool) -> None:
         """Take a step. `restart` says that the iteration has just changed its parameters."""
         newest = self._free.pop()
-        if restart:
+        if restart or not self._depth:
             self._add([newest], np.ones(1), newest)
             self._forget()
             return

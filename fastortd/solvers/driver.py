@@ -18,6 +18,7 @@ class Step(Protocol):
 
     state: Array
     move_dtype: np.dtype
+    unit: float  # What the bounds are multiples of, in the caller's units.
     depths: tuple[int, int]  # Anderson's depth on small and on large inputs.
 
     def evaluate(self, move: Array) -> float:
@@ -63,7 +64,7 @@ def solve(step: Step, options: Options) -> Convergence:
                 primal, dual = step.bounds(anderson.move)
                 best_dual = max(best_dual, dual)
                 gap = max(1 - best_dual / primal, 0.0) if primal else 0.0
-                record = (primal, best_dual, gap)
+                record = (float(primal) * step.unit, float(best_dual) * step.unit, gap)
                 optimism, last_checked = gap / guess if guess else 1.0, iteration
                 progress.set_postfix_str(f"gap {gap:.1e} (tol {tol:.0e})", refresh=False)
             history.append(record)

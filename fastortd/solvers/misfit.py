@@ -6,7 +6,13 @@ from math import prod
 import numpy as np
 
 from ..kernels.runtime import Array
-from ..kernels.shrinkage import clip_groups, group_norms, settle_groups
+from ..kernels.shrinkage import (
+    clip_groups,
+    group_norms,
+    proximal_point,
+    settle_groups,
+    shrink_groups,
+)
 
 
 @dataclass(frozen=True)
@@ -33,32 +39,35 @@ class Misfit:
     """
 
     def __init__(
-        self, size: int, kinds: list[Groups], softness: float, observed: Array | None
+        self, like: Array, kinds: list[Groups], softness: float, observed: Array | None
     ) -> None:
         self.kinds, self.softness = kinds, softness
         self.multipliers = [np.zeros((kind.shape[0], kind.shape[2])) for kind in kinds]
         self._missing = None if observed is None else ~observed.reshape(-1)
         # W = excess / divisor, which an infinite divisor makes zero where nothing was observed.
-        self._divisor, self._base = np.zeros(size), 0.0
-        if self._missing is not None:
-            self._divisor[self._missing] = np.inf
+        self._divisor, self._base = np.empty(like.size, like.dtype), 0.0
 
-    def dual_point(self, excess: Array, step: float, sweeps: int, out: Array) -> None:
-        """The W for which V + step * W is the proximal point of V, given excess = Y - V."""
+    def proximal(self, Y: Array, excess: Array, step: float, sweeps: int, out: Array) -> None:
+        """The proximal point V + step * W of V, given excess = Y - V."""
         if self._base != self.softness + step:
-            self._divisor += self.softness + step - self._base
             self._base = self.softness + step
+            self._rebuild_divisor()
         for _ in range(sweeps if len(self.kinds) > 1 else 1):
             for kind, multipliers in zip(self.kinds, self.multipliers, strict=True):
                 views = excess.reshape(kind.shape), self._divisor.reshape(kind.shape)
                 settle_groups(*views, multipliers, kind.weight)
-        np.divide(excess, self._divisor, out=out)
+        proximal_point(Y, excess, self._divisor, step, out)
 
-    def value(self, W: Array) -> float:
-        """The cost at the proximal point that goes with the last dual point."""
-        pairs = zip(self.kinds, self.multipliers, strict=True)
-        outliers = sum(kind.weight * np.vdot(scalars, kind.norms(W)) for kind, scalars in pairs)
-        return float(outliers + self.softness * inner(W, W) / 2)
+    def value(self, excess: Array) -> float:
+        """The cost at the last proximal point."""
+        W, pairs = excess / self._divisor, zip(self.kinds, self.multipliers, strict=True)
+        cost = sum(kind.weight * np.vdot(scalars, kind.norms(W)) for kind, scalars in pairs)
+        self._rebuild_divisor()  # Sheds the rounding errors of its updates.
+        return float(cost + self.softness * inner(W, W) / 2)
+
+    def outliers(self, excess: Array) -> Array:
+        """The sum of the S_k at the last proximal point."""
+        return excess / self._divisor * self._add_multipliers(np.zeros_like(excess))
 
     def value_of_residual(self, residual: Array) -> float:
         """The cost of any residual, in closed form, for a single kind of group."""
@@ -67,11 +76,29 @@ class Misfit:
         dual = np.minimum(norms / self.softness, kind.weight) if self.softness else kind.weight
         return float(np.sum(dual * (norms - self.softness * dual / 2)))
 
+    def outliers_of_residual(self, residual: Array) -> Array:
+        (kind,) = self.kinds
+        groups = self._zero_missing(residual).reshape(kind.shape)
+        shrink_groups(groups, self.softness * kind.weight, out=groups)
+        return residual
+
     def make_feasible(self, W: Array) -> None:
         """Move W in place to where the dual objective is finite."""
         self._zero_missing(W)
         for kind in self.kinds:
             clip_groups(W.reshape(kind.shape), kind.weight)
+
+    def _rebuild_divisor(self) -> None:
+        self._divisor[:] = self._base
+        self._add_multipliers(self._divisor)
+        if self._missing is not None:
+            np.copyto(self._divisor, np.inf, where=self._missing)
+
+    def _add_multipliers(self, tensor: Array) -> Array:
+        for kind, multipliers in zip(self.kinds, self.multipliers, strict=True):
+            before, after = np.nonzero(multipliers)
+            tensor.reshape(kind.shape)[before, :, after] += multipliers[before, after, None]
+        return tensor
 
     def _zero_missing(self, tensor: Array) -> Array:
         if self._missing is not None:

@@ -1,100 +1,116 @@
-"""The low-rank penalties, as the consensus step sees them.
+"""The low-rank penalties, as the splitting steps see them.
 
-A penalty is a weighted sum of nuclear norms. Each term has its own copy of the tensor, flat, with
-the modes rotated so that the first `leads[m]` entries' worth of them come last.
+A penalty is a weighted sum of nuclear norms, and each term works on its own copy of the tensor.
 """
 
+from abc import ABC, abstractmethod
 from collections import defaultdict
-from math import prod
-from typing import Protocol
+from collections.abc import Iterable
+from functools import partial
 
 import numpy as np
 
 from ..fourier import Fourier, tall
-from ..kernels.runtime import Array
-from ..kernels.thresholding import decompose, reweight
+from ..kernels.runtime import Array, thread_map
+from ..kernels.subspace_iteration import proven_norm
+from ..kernels.thresholding import Spectra, decompose, reweight
+from ..unfoldings import Copies, Unfolding
 
 
-class LowRankNorm(Protocol):
-    leads: list[int]
+class LowRankNorm(ABC):
+    copies: Copies
+    weights: Array  # One per matrix of the stack.
+    widths: Array | None = None
+    _spectra: Spectra | None = None
 
+    @abstractmethod
     def clip(self, copies: Array, penalty: float, accuracy: float, out: Array) -> float:
         """Write what thresholding at `penalty` takes from each copy; return the rest's norm."""
 
-    def value(self, copies: Array, accuracy: float) -> float:
-        """The norm, with each term taken of its own copy."""
+    @abstractmethod
+    def _stack(self, copies: Array) -> Array:
+        """The matrices whose nuclear norms are summed."""
 
-    def dual_value(self, copies: Array) -> float:
-        """The largest spectral norm among the copies, each over its term's weight."""
+    def value(self, tensor: Array, accuracy: float) -> float:
+        """The norm, to about this relative accuracy, or a close upper bound on it."""
+        stack = self._stack(self.copies.spread(tensor))
+        if self._spectra is not None and self._spectra.are_few().all():
+            return float(
+                self.weights
+                @ thread_map(partial(_nuclear_bound, stack, self._spectra), range(len(stack)))
+            )
+        allowed = accuracy * float(np.linalg.norm(tensor)) / stack[0].size ** 0.25
+        return float(
+            self.weights @ decompose(stack, np.inf, allowed, self.widths).values.sum(axis=1)
+        )
+
+    def dual_bound(self, duals: Array, change: Array, penalty: float, accuracy: float) -> float:
+        """An upper bound on the dual norm of sum(duals) / penalty + change, if that is above one."""
+        shares = self.copies.add_to_each(
+            penalty / len(duals), change, [(1.0, duals)], np.empty_like(duals)
+        )
+        stack, limits, spectra = self._stack(shares), penalty * self.weights, self._spectra
+        if spectra is not None and spectra.are_few().all():
+            bounds = [
+                proven_norm(stack[m].reshape(-1, width), spectra.of(m), limits[m], 10 * accuracy)
+                for m, width in enumerate(spectra.widths)
+            ]
+            if None not in bounds:
+                return float(np.max(np.array(bounds) / limits))
+        # The largest singular value is accurate however coarse the small ones are.
+        return float(np.max(decompose(stack, np.inf, np.inf, self.widths).values[:, 0] / limits))
+
+    def _clip_stack(self, stack: Array, penalty: float, accuracy: float, out: Array) -> float:
+        thresholds = penalty * self.weights
+        widths = np.full(len(stack), stack.shape[-1]) if self.widths is None else self.widths
+        hint = self._spectra or Spectra.empty(widths, stack.dtype)
+        spectra = decompose(stack, thresholds, accuracy * thresholds, widths, hint)
+        clipped, self._spectra = spectra.clipped(thresholds), spectra
+        reweight(stack, spectra, clipped, out, rest=1.0, accuracy=30 * accuracy * thresholds)
+        return float(self.weights @ np.sum(spectra.values * (1 - clipped), axis=1))
 
 
-class TubalNorm:
-    """The tubal nuclear norm of an (a, b, *tubes) tensor."""
+class TubalNorm(LowRankNorm):
+    """`weight` times the tubal nuclear norm of an (a, b, *tubes) tensor."""
 
-    def __init__(self, shape: tuple[int, ...]) -> None:
-        self.leads, self._shape, self._fourier = [1], shape, Fourier(shape[2:])
+    def __init__(self, shape: tuple[int, ...], weight: float = 1.0) -> None:
+        self._shape, self._fourier = shape, Fourier(shape[2:])
+        self.copies, self.weights = Copies([1]), weight * self._fourier.weights
 
     def clip(self, copies: Array, penalty: float, accuracy: float, out: Array) -> float:
-        spectrum, weights = self._spectrum(copies), self._fourier.weights
-        norm = _clip(spectrum, None, weights, penalty, accuracy, spectrum)
+        spectrum = self._stack(copies)
+        norm = self._clip_stack(spectrum, penalty, accuracy, spectrum)
         self._fourier.inverse(spectrum, out=tall(out.reshape(self._shape)))
         return norm
 
-    def value(self, copies: Array, accuracy: float) -> float:
-        return _nuclear_norm(self._spectrum(copies), None, self._fourier.weights, accuracy)
-
-    def dual_value(self, copies: Array) -> float:
-        return _spectral_norm(self._spectrum(copies), None, self._fourier.weights)
-
-    def _spectrum(self, copies: Array) -> Array:
+    def _stack(self, copies: Array) -> Array:
         return self._fourier.forward(tall(copies.reshape(self._shape)))
 
 
-def _clip(
-    stack: Array, widths: Array | None, weights: Array, penalty: float, accuracy: float, out: Array
-) -> float:
-    thresholds = penalty * weights
-    spectra = decompose(stack, thresholds, accuracy * thresholds, widths)
-    clipped = spectra.clipped(thresholds)
-    reweight(stack, spectra, clipped, out, rest=1.0)
-    return float(weights @ np.sum(spectra.values * (1 - clipped), axis=1))
+class UnfoldingNorm(LowRankNorm):
+    """A weighted sum of the nuclear norms of unfoldings. Transposed twins become one term."""
 
-
-def _nuclear_norm(stack: Array, widths: Array | None, weights: Array, accuracy: float) -> float:
-    return float(weights @ decompose(stack, np.inf, accuracy, widths).values.sum(axis=1))
-
-
-def _spectral_norm(stack: Array, widths: Array | None, weights: Array) -> float:
-    # The largest singular value is accurate however coarse the small ones are.
-    return float(np.max(decompose(stack, np.inf, np.inf, widths).values[:, 0] / weights))
-
-
-class UnfoldingNorm:
-    """A weighted sum of the nuclear norms of unfoldings.
-
-    `terms` maps (first, count) to a weight: `count` modes from `first` on, cyclically, make one
-    side of the matrix. Unfoldings that are each other's transposes become one term.
-    """
-
-    def __init__(self, shape: tuple[int, ...], terms: dict[tuple[int, int], float]) -> None:
-        order, size = len(shape), prod(shape)
-        merged: dict[tuple[int, int], float] = defaultdict(float)
-        for (first, count), weight in terms.items():
-            side = prod((shape * 2)[first : first + count])
-            # The short side goes last, so the rotation starts at the long one.
-            layouts = (side, (first + count) % order), (size // side, first)
-            width, start = min(layouts)
-            merged[width, prod(shape[:start])] += weight
-        kept = sorted((key for key, weight in merged.items() if weight > 0), reverse=True)
-        self.leads = [lead for _, lead in kept]
-        self.widths = np.array([width for width, _ in kept])
-        self.weights = np.array([merged[key] for key in kept])
+    def __init__(self, unfoldings: Iterable[Unfolding], weights: Iterable[float]) -> None:
+        merged: dict[Unfolding, float] = defaultdict(float)
+        for unfolding, weight in zip(unfoldings, weights, strict=True):
+            merged[unfolding] += weight
+        kept = sorted((unfolding for unfolding in merged if merged[unfolding] > 0), reverse=True)
+        self.copies = Copies(unfolding.lead for unfolding in kept)
+        self.widths = np.array([unfolding.width for unfolding in kept])
+        self.weights = np.array([merged[unfolding] for unfolding in kept])
 
     def clip(self, copies: Array, penalty: float, accuracy: float, out: Array) -> float:
-        return _clip(copies, self.widths, self.weights, penalty, accuracy, out)
+        return self._clip_stack(copies, penalty, accuracy, out)
 
-    def value(self, copies: Array, accuracy: float) -> float:
-        return _nuclear_norm(copies, self.widths, self.weights, accuracy)
+    def _stack(self, copies: Array) -> Array:
+        return copies
 
-    def dual_value(self, copies: Array) -> float:
-        return _spectral_norm(copies, self.widths, self.weights)
+
+def _nuclear_bound(stack: Array, spectra: Spectra, m: int) -> float:
+    """Exact along the known vectors; across them, the most that the energy there allows."""
+    vectors, matrix = spectra.of(m), stack[m].reshape(-1, spectra.widths[m])
+    along, across = [], 0.0
+    for block in np.array_split(matrix, len(matrix) // 64):
+        along.append(block @ vectors.conj().T)
+        across += float(np.linalg.norm(block - along[-1] @ vectors)) ** 2
+    return float(np.linalg.svdvals(np.vstack(along)).sum() + np.sqrt(across * matrix.shape[1]))

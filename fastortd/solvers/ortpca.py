@@ -9,6 +9,7 @@ from .consensus import ConsensusStep
 from .driver import Convergence, Options, solve
 from .misfit import Groups, Misfit
 from .norms import TubalNorm
+from .penalty import Penalty
 from .pursuit import PursuitStep
 from .scaling import unit_scale
 
@@ -32,8 +33,8 @@ def solve_ortpca(X: Array, observed: Array | None, lam: float, options: Options)
     samples, scale = Groups.spanning(X.shape, 1, X.ndim, lam), unit_scale(X)
     X = np.divide(X, scale, order="C")
     norms = samples.norms(X).ravel()
-    penalty = 0.1 * (float(norms.mean()) or 1.0) / lam
-    misfit = Misfit(X.size, [samples], 0.0, observed)
+    penalty = Penalty(0.1 * (float(norms.mean()) or 1.0) / lam, X.size)
+    misfit = Misfit(X, [samples], 0.0, observed)
     step = ConsensusStep(X, TubalNorm(X.shape), misfit, penalty, options.tol, scale)
     convergence, low_rank = solve(step, options), step.low_rank()
     misfits = samples.norms((X - low_rank) * observed).ravel() / np.where(norms > 0, norms, 1)

@@ -31,9 +31,9 @@ class PursuitStep:
     move_dtype = np.dtype(np.float32)
 
     def __init__(self, X: Array, lam: float, tol: float) -> None:
-        self._lam, self._tol, self._scale = lam, tol, unit_scale(X)
+        self._lam, self._tol, self.unit = lam, tol, unit_scale(X)
         self._fourier = Fourier(X.shape[2:])
-        self._compression = Compression(self._fourier.forward(X, 1 / self._scale))
+        self._compression = Compression(self._fourier.forward(X, 1 / self.unit))
         self._X = self._compression.compressed
         self._Z = self._X.copy()
         self.state = self._Z.view(X.dtype).reshape(-1)
@@ -55,11 +55,12 @@ class PursuitStep:
         self._spectra = spectra = decompose(self._Z, thresholds, 0.01 * self._tol * thresholds)
         self._clipped = spectra.clipped(thresholds)
         self._sizes = np.maximum(spectra.values / weights[:, None] - t, 0)
+        self._vectors = spectra.leading(spectra.ranks, self._Z.dtype)
         sums = np.empty((7, *self._X.shape[:2]))
         pursuit.split(
             self._X,
             self._Z,
-            spectra.vectors,
+            self._vectors,
             spectra.ranks,
             self._clipped,
             self._parts,
@@ -76,7 +77,7 @@ class PursuitStep:
         return 0.0  # The bounds are already there.
 
     def bounds(self, move: Array) -> tuple[float, float]:
-        return float(self._primal) * self._scale, float(self._dual) * self._scale
+        return float(self._primal), float(self._dual)
 
     def propose(self, move: Array) -> bool:
         changed = self._choose_damping()
@@ -90,7 +91,7 @@ class PursuitStep:
         pursuit.propose(
             self._X,
             self._Z,
-            self._spectra.vectors,
+            self._vectors,
             self._spectra.ranks,
             self._along,
             pull,
@@ -108,12 +109,12 @@ class PursuitStep:
         return self._residuals / np.where(self._norms > 0, self._norms, 1)
 
     def basis(self) -> tuple[Array, Array]:
-        return self._compression.expand(self._spectra.leading()), self._spectra.ranks
+        return self._compression.expand(self._vectors), self._spectra.ranks
 
     def low_rank(self) -> Array:
         """The solution. This uses up the state."""
         reweight(self._Z, self._spectra, 1 - self._clipped, out=self._Z)
-        return self._fourier.inverse(self._compression.expand(self._Z), self._scale)
+        return self._fourier.inverse(self._compression.expand(self._Z), self.unit)
 
     def _choose_damping(self) -> bool:
         """Damp in step with the distances, and more where many samples fit exactly."""

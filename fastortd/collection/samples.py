@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from .fourier import Fourier
-from .kernels.runtime import Array
-from .subspace import Subspace
+from ..fourier import Fourier
+from ..kernels.runtime import Array
+from ..subspace import Subspace
 
 
 @dataclass(frozen=True)

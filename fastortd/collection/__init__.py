@@ -1,0 +1,1 @@
+"""What follows the convex solve of OR-TPCA: refitting the subspace and scoring samples."""

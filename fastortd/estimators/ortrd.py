@@ -1,0 +1,295 @@
+"""Multi-mode outlier-robust tensor ring decomposition."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
+
+from ..cleaning.defects import on_fibres, threshold
+from ..cleaning.pipeline import Cleaned, Settings, refine, solve_as_given
+from ..cleaning.slices import Survey
+from ..cores import fit_cores
+from ..kernels.runtime import Array, threads
+from ..solvers.driver import Options
+from ..solvers.ortrd import Shares
+from ..validation import (
+    check_axis,
+    check_flag,
+    check_modes,
+    check_noise,
+    check_number,
+    check_per_mode,
+    check_ring_weights,
+    is_auto,
+    listed,
+    observed_tensor,
+    unobserved_slices,
+)
+from .base import Decomposition, warn
+
+
+class ORTRD(Decomposition):
+    """Clean a tensor of order three or more of noise, gaps, and bad fibres in any of its modes.
+
+    Solves Eq. 5 of Qiu et al., "Towards Multi-Mode Outlier Robust Tensor Ring Decomposition"
+    (AAAI 2024)::
+
+        min ||Y - T - sum_k S_k||^2 / 2 + lam * sum_k alpha_k ||T_<k>||_*
+            + sum_k tau_k * (the sum of the norms of S_k's mode-k fibres)
+
+    By default the data is centred and whitened first, and afterwards the defects are detected and
+    the clean tensor is refitted without them.
+
+    Parameters
+    ----------
+    lam : "auto" or float
+        The weight of the low-rank term.
+    tau : "auto", float, or one float per mode
+        The weight of the outliers: the paper's tau * beta_k.
+    modes : None or sequence of int
+        The modes whose fibres may be outliers. None allows all.
+    noise : "auto", float or array
+        The noise's standard deviation, in X's units. An array broadcasts to X.
+    alpha : None or one float per mode
+        The weights of the circular unfoldings. None is 1 / order each.
+    phi : None or float
+        A bound on ``abs(T)``.
+    varrho : None or float
+        A bound on the norm of every mode-l fibre of S_k, for l other than k.
+    refine : bool
+        False returns the convex optimum of the data as given.
+    false_alarm : float
+        The most that a clean fibre, or a clean entry, risks being flagged under Gaussian noise.
+    tol : float
+        The convex solve stops at this relative duality gap, (primal - dual) / primal.
+    max_iter : int
+        It also stops, with a warning, after this many iterations.
+    n_jobs : int or None
+        The number of threads. None and -1 use every core.
+    verbose : bool
+        Show a progress bar with the gap.
+
+    Attributes
+    ----------
+    low_rank_ : array shaped like X
+        The best estimate of the clean tensor, or the convex optimum's T. Gaps are filled. A bad
+        slice that cannot be filled is NaN, with a warning.
+    sparse_ : array shaped like X
+        ``X - low_rank_`` on what is flagged, or the sum of the optimum's S_k. Zero at gaps.
+    repaired_ : array shaped like X
+        X with only its flagged and missing entries replaced from ``low_rank_``.
+    outliers_ : list of bool arrays
+        ``outliers_[k]`` marks the bad mode-k fibres; it has X's shape without axis k.
+    scores_ : list of arrays
+        Each fibre's standardised residual. Those above ``threshold_`` are outliers.
+    hot_entries_ : bool array shaped like X
+        Isolated bad entries.
+    bad_slices_ : list of int arrays
+        For each mode, the slices that are dead, saturated, stuck or never observed.
+    flagged_ : bool array shaped like X
+        The observed entries that are hot, or on a bad fibre or slice.
+    noise_ : float or array
+        The noise's deviation. Where it differs along a mode, an array that broadcasts to X.
+    lam_, tau_
+        The penalties of the convex solve. ``tau_`` has one entry per mode.
+    converged_, gap_, n_iter_, history_
+        How the convex solve went. ``history_`` has the fields "primal", "dual" and "gap".
+    """
+
+    def __init__(
+        self,
+        lam: str | float = "auto",
+        tau: str | ArrayLike = "auto",
+        *,
+        modes: Sequence[int] | None = None,
+        noise: str | ArrayLike = "auto",
+        alpha: ArrayLike | None = None,
+        phi: float | None = None,
+        varrho: float | None = None,
+        refine: bool = True,
+        false_alarm: float = 1e-5,
+        tol: float = 1e-4,
+        max_iter: int = 2000,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.lam = lam
+        self.tau = tau
+        self.modes = modes
+        self.noise = noise
+        self.alpha = alpha
+        self.phi = phi
+        self.varrho = varrho
+        self.refine = refine
+        self.false_alarm = false_alarm
+        self.tol = tol
+        self.max_iter = max_iter
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(self, X: ArrayLike, y: None = None, mask: ArrayLike | None = None) -> Self:
+        """Decompose X. NaN, masked entries and ``mask == False`` are missing; y is ignored."""
+        options = self._solver_options()
+        X, observed = observed_tensor(X, mask, min_order=3)
+        settings = self._settings(X.shape)
+        with threads(self.n_jobs):
+            fit = self._fit_refined if self.refine else self._fit_convex
+            cleaned, lost = fit(X, observed, settings, options)
+        self.lam_, self.tau_, self.threshold_ = (
+            cleaned.lam,
+            cleaned.tau,
+            threshold(self.false_alarm),
+        )
+        self.repaired_ = np.where(
+            self.flagged_ if observed is None else self.flagged_ | ~observed, self.low_rank_, X
+        )
+        self._report(cleaned.convergence)
+        self._warn_if_degenerate(cleaned, lost)
+        return self
+
+    def latent(self, mode: int) -> Array:
+        """S_k: the part of ``sparse_`` that the fibres of one mode account for."""
+        check_is_fitted(self)
+        mode = check_axis("mode", mode, self.sparse_.ndim)
+        return self._latent[mode] if mode in self._latent else np.zeros_like(self.sparse_)
+
+    def to_tensor_ring(self, rank: int | Sequence[int] | None = None) -> list[Array]:
+        """Cores (r_k, d_k, r_k+1) of ``low_rank_``, as ``tensorly.tr_tensor.TRTensor`` takes them.
+
+        `rank` is one number or one per core. None finds small ranks that lose less than half of
+        the noise's size. See `fastortd.ring.fit_cores`.
+        """
+        check_is_fitted(self)
+        if np.isnan(self.low_rank_).any():
+            raise ValueError("low_rank_ has NaN slices; drop them and use fastortd.ring.fit_cores")
+        peak = float(np.abs(self.low_rank_).max()) or 1.0
+        noise, size = (
+            np.sqrt(np.mean(np.square(A / peak, dtype=float)))
+            for A in (self.noise_, self.low_rank_)
+        )
+        with threads(self.n_jobs):
+            return fit_cores(
+                self.low_rank_, rank, float(np.clip(0.5 * noise / (size or 1), 1e-6, 0.5))
+            )
+
+    def _fit_refined(
+        self, X: Array, observed: Array | None, settings: Settings, options: Options
+    ) -> tuple[Cleaned, dict[int, Array]]:
+        survey = Survey(X, observed)
+        cleaned = _refine_good_part(survey, X, observed, settings, options)
+        self.low_rank_, lost = survey.restore(cleaned.low_rank)
+        self._set_noise(
+            survey.pad(cleaned.noise, np.nan) if settings.noise is None else settings.noise
+        )
+        self.bad_slices_ = [np.flatnonzero(bad) for bad in survey.bad]
+        self.scores_ = [survey.pad(scores, 0, k) for k, scores in enumerate(cleaned.defects.scores)]
+        self.outliers_ = [
+            survey.pad(bad, False, k)
+            for k, bad in enumerate(cleaned.defects.fibres(self.false_alarm))
+        ]
+        self.hot_entries_ = survey.pad(cleaned.defects.entries(self.false_alarm), False)
+        self._set_flagged(observed)
+        self.sparse_ = np.zeros(X.shape, X.dtype)
+        self.sparse_[self.flagged_] = np.nan_to_num(
+            X[self.flagged_] - self.low_rank_[self.flagged_]
+        )
+        self._latent: Shares | dict[int, Array] = Shares(
+            self.sparse_, dict(enumerate(self.outliers_))
+        )
+        return cleaned, lost
+
+    def _fit_convex(
+        self, X: Array, observed: Array | None, settings: Settings, options: Options
+    ) -> tuple[Cleaned, dict[int, Array]]:
+        noise = settings.noise
+        if noise is None and (settings.lam is None or settings.tau is None):
+            # The noise shows only once the outliers are out of the way.
+            plain = replace(settings, lam=None, tau=None, phi=None, varrho=None)
+            noise = _refine_good_part(
+                Survey(X, observed), X, observed, plain, Options(1e-2, 200)
+            ).noise
+            settings = replace(settings, noise=np.median(noise, keepdims=True))
+        cleaned, solution = solve_as_given(X, observed, settings, options)
+        self.low_rank_, self.sparse_, self._latent = (
+            solution.low_rank,
+            solution.sparse,
+            solution.latent,
+        )
+        self._set_noise(cleaned.noise)
+        self.bad_slices_ = [
+            np.empty(0, int) if observed is None else unobserved_slices(observed, k)
+            for k in range(X.ndim)
+        ]
+        for mode, indices in enumerate(self.bad_slices_):
+            np.moveaxis(self.low_rank_, mode, 0)[indices] = np.nan
+        self.scores_, self.outliers_ = (
+            cleaned.defects.scores,
+            cleaned.defects.fibres(self.false_alarm),
+        )
+        self.hot_entries_ = cleaned.defects.entries(self.false_alarm)
+        self._set_flagged(observed)
+        return cleaned, {
+            mode: indices for mode, indices in enumerate(self.bad_slices_) if indices.size
+        }
+
+    def _set_noise(self, noise: Array) -> None:
+        self.noise_: float | Array = noise if noise.size > 1 else float(noise.item())
+
+    def _set_flagged(self, observed: Array | None) -> None:
+        self.flagged_ = self.hot_entries_ | on_fibres(self.outliers_, self.hot_entries_.shape)
+        for mode, indices in enumerate(self.bad_slices_):
+            np.moveaxis(self.flagged_, mode, 0)[indices] = True
+        if observed is not None:
+            self.flagged_ &= observed
+
+    def _warn_if_degenerate(self, cleaned: Cleaned, lost: dict[int, Array]) -> None:
+        for mode, indices in lost.items():
+            reason = (
+                "their neighbours do not resemble them"
+                if self.refine
+                else "the convex model cannot fill them"
+            )
+            warn(
+                f"Along axis {mode}, low_rank_ is NaN at {listed(indices)}: these slices hold no usable data, and {reason}."
+            )
+        low_rank_share, residual_share = cleaned.convex_shares
+        if self.lam != "auto" and residual_share < 1e-5:
+            warn(f"At lam={self.lam_:.3g} the convex low-rank part is the whole input. Raise lam.")
+        elif low_rank_share < 1e-3 and not (
+            self.refine and self.lam == "auto" and is_auto(self.tau)
+        ):
+            warn(
+                f"At lam={self.lam_:.3g} the convex low-rank part is zero. Lower lam or raise tau."
+            )
+
+    def _settings(self, shape: tuple[int, ...]) -> Settings:
+        check_number("lam", self.lam, "auto")
+        check_number("phi", self.phi, None)
+        check_number("varrho", self.varrho, None)
+        check_number("false_alarm", self.false_alarm, below=1)
+        check_flag("refine", self.refine)
+        return Settings(
+            lam=None if self.lam == "auto" else float(self.lam),
+            tau=None if is_auto(self.tau) else check_per_mode("tau", self.tau, len(shape)),
+            alpha=check_ring_weights(self.alpha, len(shape)),
+            modes=check_modes(self.modes, len(shape)),
+            noise=check_noise(self.noise, shape),
+            phi=self.phi,
+            varrho=self.varrho,
+        )
+
+
+def _refine_good_part(
+    survey: Survey, X: Array, observed: Array | None, settings: Settings, options: Options
+) -> Cleaned:
+    observed = None if observed is None else survey.crop(observed)
+    noise = None if settings.noise is None else survey.crop(settings.noise)
+    return refine(
+        survey.crop(X),
+        None if observed is None or observed.all() else observed,
+        replace(settings, noise=noise),
+        options,
+    )

@@ -1,6 +1,7 @@
 """Tensor-ring cores: core k is (r_k, d_k, r_k+1), and the last rank is the first again."""
 
 from collections.abc import Sequence
+from itertools import combinations
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,7 +17,7 @@ _LARGEST_SEARCHED = 256  # For r_k * r_k+1; a sweep's cost grows with its cube.
 
 
 def cores_to_tensor(cores: Sequence[ArrayLike]) -> Array:
-    """The tensor whose entry (i, j, ...) is the trace of ``cores[0][:, i] @ cores[1][:, j] @ ...``."""
+    """Entry (i, j, ...) of the tensor is the trace of ``cores[0][:, i] @ cores[1][:, j] @ ...``."""
     arrays = [finite_array(core, "each core", min_order=3) for core in cores]
     if len(arrays) < 2 or any(
         core.ndim != 3 or arrays[k - 1].shape[-1] != len(core) for k, core in enumerate(arrays)
@@ -102,9 +103,9 @@ def _train(X: Array, tol: float) -> list[Array]:
 
 
 def _guess_ranks(X: Array, tol: float) -> Array:
-    """Cutting a ring at bonds j and k gives an unfolding of rank r_j * r_k, unless it is too narrow."""
+    """Cutting a ring at bonds j and k gives an unfolding of rank r_j * r_k, if that fits."""
     equations, logs = [], []
-    for j, k in zip(*np.triu_indices(X.ndim, 1), strict=True):
+    for j, k in combinations(range(X.ndim), 2):
         width, lead = Unfolding.of(X.shape, j, k - j)
         stack = Copies([lead]).spread(X.reshape(-1)).reshape(1, -1, width)
         rank = _needed(decompose(stack, np.inf, 0.01 * tol * np.linalg.norm(X)).values[0], X, tol)
@@ -116,7 +117,8 @@ def _guess_ranks(X: Array, tol: float) -> Array:
 
 
 def _ring(X: Array, ranks: list[int], tol: float) -> tuple[list[Array], float]:
-    rng, best = np.random.default_rng(2024), ([], np.inf)
+    rng = np.random.default_rng(2024)
+    best: tuple[list[Array], float] = [], np.inf
     rotations = [
         np.ascontiguousarray(X.transpose(np.roll(range(X.ndim), -k))) for k in range(X.ndim)
     ]

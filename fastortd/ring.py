@@ -80,7 +80,11 @@ def shrink_fibres(X: ArrayLike, tau: ArrayLike, modes: Sequence[int] | None = No
     one mode, that shortens each fibre by tau.
     """
     X = finite_array(X, "X", min_order=1)
-    excess, kinds, scale = _fibre_problem(X, tau, modes, "tau")
+    scale = unit_scale(X)
+    excess, kinds = (
+        _flat(X, scale),
+        _fibre_kinds(X, check_per_mode("tau", tau, X.ndim) / scale, modes),
+    )
     misfit, point = Misfit(excess, kinds, 1.0, None), np.empty_like(excess)
     outliers = np.zeros_like(excess)
     for _ in range(10_000):
@@ -103,7 +107,9 @@ def group_norm(
     of writing S as a sum of one S_k for each of `modes`.
     """
     check_number("tol", tol, below=1)
-    S, kinds, scale = _fibre_problem(finite_array(S, "S", min_order=1), beta, modes, "beta")
+    S = finite_array(S, "S", min_order=1)
+    scale, kinds = unit_scale(S), _fibre_kinds(S, check_per_mode("beta", beta, S.ndim), modes)
+    S = _flat(S, scale)
     # The method of multipliers on the dual: the largest <W, S> with W's fibres no longer than beta.
     misfit, W, point = Misfit(S, kinds, 0.0, None), np.zeros_like(S), np.empty_like(S)
     first, step = kinds[0], float(np.abs(S).max() / max(kind.weight for kind in kinds)) or 1.0
@@ -120,14 +126,12 @@ def group_norm(
     return float(upper * scale)
 
 
-def _fibre_problem(
-    X: Array, weights: ArrayLike, modes: Sequence[int] | None, name: str
-) -> tuple[Array, list[Groups], float]:
-    """X flat at unit scale, and its kinds of fibre. Thresholds scale with X; a norm's weights do not."""
-    per_mode, scale = check_per_mode(name, weights, X.ndim), unit_scale(X)
-    per_mode = per_mode / scale if name == "tau" else per_mode
-    kinds = [Groups.spanning(X.shape, k, k + 1, per_mode[k]) for k in check_modes(modes, X.ndim)]
-    return np.divide(X, scale, dtype=float, order="C").reshape(-1), kinds, scale
+def _fibre_kinds(X: Array, weights: Array, modes: Sequence[int] | None) -> list[Groups]:
+    return [Groups.spanning(X.shape, k, k + 1, weights[k]) for k in check_modes(modes, X.ndim)]
+
+
+def _flat(X: Array, scale: float) -> Array:
+    return np.divide(X, scale, dtype=float, order="C").reshape(-1)
 
 
 def _layout(shape: tuple[int, ...], k: int) -> tuple[int, int, bool]:

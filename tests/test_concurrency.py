@@ -27,7 +27,7 @@ def fit(index):
     return (ORTPCA if index < 4 else ORTRD)().fit(DATA[index]).low_rank_
 """
 THREADS_AND_FORKS = """
-blas_threads = lambda: [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
+blas_threads = lambda: [p["num_threads"] for p in threadpool_info() if p["user_api"] == "blas"]
 before, expected = blas_threads(), [fit(seed) for seed in range(6)]
 with ThreadPoolExecutor(4) as pool:
     assert np.allclose(list(pool.map(fit, range(6))), expected, rtol=0, atol=1e-8)

@@ -35,7 +35,7 @@ def test_the_gap_bounds_the_distance_to_the_optimum(rng, shape, change):
     observed = rng.random(shape) > (0.15 if change in ("mask", "everything") else -1)
     model = {
         "lam": 1.0,
-        "tau": np.linspace(0.8, 1.2, order),
+        "tau": np.linspace(0.55, 0.7, order),
         "alpha": np.full(order, 1 / order),
         "modes": range(order),
     }
@@ -44,6 +44,7 @@ def test_the_gap_bounds_the_distance_to_the_optimum(rng, shape, change):
     if change == "one unfolding":
         model |= {"alpha": np.eye(order)[1], "modes": [0], "tau": np.full(order, 0.8)}
     free = ORTRD(**model, refine=False).fit(Y, mask=observed)
+    assert free.sparse_.any()
     if change in ("phi", "everything"):
         model["phi"] = 0.5 * np.abs(free.low_rank_).max()
     if change in ("varrho", "everything"):

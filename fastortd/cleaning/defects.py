@@ -25,15 +25,15 @@ class Fibres(NamedTuple):
 
     mode: int
     view: tuple[int, int, int]
-    index: tuple[Array, slice, Array]
+    where: tuple[Array, slice, Array]
     own: Array
     offset: Array  # Whether each has a constant offset.
 
     def of(self, tensor: Array) -> Array:
-        return tensor.reshape(self.view)[self.index]
+        return tensor.reshape(self.view)[self.where]
 
     def assign(self, tensor: Array, rows: Array) -> None:
-        tensor.reshape(self.view)[self.index] = rows
+        tensor.reshape(self.view)[self.where] = rows
 
 
 class Defects:
@@ -99,7 +99,7 @@ class Defects:
                 yield Fibres(k, view, index, own, self._offsets[k][before, after])
 
     def excess_variance(self) -> Array:
-        """For each entry, the variance of its defect over that of the noise; zero if it has none."""
+        """For each entry, its defect's variance over the noise's; zero if it has none."""
         variance, hot = np.zeros_like(self._residual), self._isolated(_HOT, self._cover == 0)
         variance[hot] = self._residual[hot] ** 2
         for fibres in self.suspects():
@@ -119,15 +119,15 @@ class Defects:
         self._suspects[mode] = suspects
 
     def _score(self, mode: int) -> Array:
-        view, shape = self._views[mode], tuple(np.delete(self._cover.shape, mode))
-        sums = np.zeros((5, view[0], view[2]), np.float32)
+        view, shape = self._views[mode], self._cover.shape[:mode] + self._cover.shape[mode + 1 :]
+        sums: Array = np.zeros((5, view[0], view[2]), np.float32)
         fibre_sums(
             self._residual.reshape(view), self._cover.reshape(view), self._suspects[mode], sums
         )
         seen, (count, total, capped, energy, peak) = sums[0] > 0, sums
         count = np.maximum(count, 1)
         mean, hot = total / count, (peak >= CAP**2) & (count > 4)  # One hot entry is no evidence.
-        count -= hot
+        count = count - hot
         capped = np.maximum(capped - hot * np.float32(CAP**2), 0) / count
         power = np.maximum(energy - hot * peak, 0) / count
 

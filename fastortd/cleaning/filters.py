@@ -1,4 +1,4 @@
-"""A tensor's signal as seen by its ring unfoldings: denoising, prediction and the filling of gaps."""
+"""A tensor's signal as its ring unfoldings show it: denoising, predicting and filling gaps."""
 
 import numpy as np
 

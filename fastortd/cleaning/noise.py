@@ -93,7 +93,9 @@ def next_profile(
 ) -> Array:
     """Correct a profile by the standardised residual that it led to."""
     best, most = np.ones([1] * residual.ndim), 0.0
-    for mode in np.flatnonzero(np.array(profile.shape if profile.size > 1 else residual.shape) > 1):
+    for mode in np.flatnonzero(
+        np.array(profile.shape if profile.size > 1 else residual.shape) > 1
+    ).tolist():
         rows = np.abs(slices_of(residual, usable, mode, 2000))
         # A slice that is nearly all defects is rather a noisy slice.
         everything = np.abs(slices_of(residual, observed, mode, 2000))
@@ -112,7 +114,7 @@ def next_profile(
         # Differences that chance or a slightly wrong model could give are left out.
         logs[np.abs(logs) < 0.08 + 3.5 / np.sqrt(np.maximum(counts, 20))] = 0
         if np.mean(logs**2) > most and np.abs(logs).max() > np.log(_UNEVEN):
-            best, most = along(np.exp(logs), int(mode), residual.ndim), float(np.mean(logs**2))
+            best, most = along(np.exp(logs), mode, residual.ndim), float(np.mean(logs**2))
     return best
 
 

@@ -14,7 +14,7 @@ from .noise import matrix_noise
 from .sampling import entries_of, slices_of
 
 _SHORTEST = 12
-_MANY = 0.03  # Fewer are no threat to the model, and could be real.
+_MANY, _GROSS = 0.03, 10  # Few and faint ones are no threat to the model, and could be real.
 
 
 class _Signal(NamedTuple):
@@ -43,8 +43,10 @@ def remove_common_offsets(tensor: Array, observed: Array | None = None) -> None:
             across = min(shares, key=shares.__getitem__)
             rows = np.moveaxis(means, across, -1)
             offsets = _sparse_part(rows.reshape(-1, rows.shape[-1]), signals[across])
-            if np.mean(offsets != 0) > _MANY:
-                offsets = np.moveaxis(offsets.reshape(rows.shape), -1, across)
+            if np.mean(offsets != 0) < _MANY:
+                offsets *= np.abs(offsets) > _GROSS * signals[across].noise
+            offsets = np.moveaxis(offsets.reshape(rows.shape), -1, across)
+            if offsets.any():
                 tensor -= offsets if observed is None else offsets * observed
 
 

@@ -1,6 +1,7 @@
 """Small fixed samples of a tensor, for statistics that need no pass over all of it."""
 
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -27,7 +28,7 @@ def entries_of(tensor: Array, observed: Array | None) -> Array:
 def slices_of(tensor: Array, observed: Array | None, mode: int, most: int = 4000) -> Array:
     """A row per slice with up to `most` of its entries, NaN where they are missing."""
     others = tuple(np.delete(tensor.shape, mode))
-    index = (
+    index: Any = (
         slice(None),
         *np.unravel_index(chosen(tensor.size // tensor.shape[mode], most), others),
     )

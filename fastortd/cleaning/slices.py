@@ -1,4 +1,4 @@
-"""Whole slices that carry no information: finding them, setting them aside, and putting them back."""
+"""Whole slices without information: finding them, setting them aside, and putting them back."""
 
 import numpy as np
 
@@ -91,7 +91,7 @@ def _classify(Y: Array, observed: Array | None, mode: int) -> tuple[Array, Array
         np.broadcast_to(True, slices.shape) if observed is None else np.moveaxis(observed, mode, 0)
     )
     if observed is not None and (blank := ~seen.any(axis=tuple(range(1, Y.ndim)))).any():
-        return nothing, blank
+        return nothing, np.asarray(blank)
     lifeless = _lifeless(slices, seen)
     border = np.logical_and.accumulate(lifeless) | np.logical_and.accumulate(lifeless[::-1])[::-1]
     if border.any():

@@ -8,7 +8,7 @@ from .sampling import along, entries_of, row_medians, slices_of
 
 
 class Standardiser:
-    """Maps Y to (Y - level) / (unit * profile), whose bulk is of size one and whose gaps are zero."""
+    """Maps Y to (Y - level) / (unit * profile), with a bulk of size one and zeros in the gaps."""
 
     def __init__(self, Y: Array, observed: Array | None, centre: bool = True) -> None:
         self._Y, self._observed, self._range = Y, observed, unit_scale(Y)

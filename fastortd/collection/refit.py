@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..kernels.runtime import Array
-from .samples import Projection, Samples
-from .scores import SampleScorer
 from ..selection import noise_edge, rounding_error
 from ..subspace import PrincipalAxes, Subspace
+from .samples import Projection, Samples
+from .scores import SampleScorer
 
 _CORE_SHARES = (1.0, 0.85, 0.85)  # Of the inliers, in each round.
 _MOST_FILLINGS, _FINEST_FILLING = 100, 1e-7

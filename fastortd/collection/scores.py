@@ -7,9 +7,9 @@ import scipy.sparse
 from scipy.special import boxcox, stdtrit
 
 from ..kernels.runtime import Array
-from .samples import Projection
 from ..selection import MAD_TO_DEVIATION, rounding_error
 from ..subspace import Subspace
+from .samples import Projection
 
 _LEAST_SPREAD = 0.01  # Energies within a few per cent of each other are alike, however regular.
 _MAD_EFFICIENCY = 0.37  # A MAD of n values is as steady as a deviation of this many times n.

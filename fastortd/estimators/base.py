@@ -38,8 +38,8 @@ class Decomposition(BaseEstimator):
         self.history_, self.n_iter_ = result.history, len(result.history)
         if not result.converged:
             warn(
-                f"{type(self).__name__} stopped after {self.n_iter_} iterations at a duality gap of "
-                f"{self.gap_:.2e}, above tol={self.tol:g}. Raise max_iter or tol.",
+                f"{type(self).__name__} stopped after {self.n_iter_} iterations at a duality "
+                f"gap of {self.gap_:.2e}, above tol={self.tol:g}. Raise max_iter or tol.",
                 ConvergenceWarning,
             )
 

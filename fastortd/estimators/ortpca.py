@@ -8,10 +8,10 @@ from sklearn.base import OutlierMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ..fourier import Fourier
-from ..kernels.runtime import Array, threads
 from ..collection.refit import Detector, convex_detector, fit_model, refit_detector
 from ..collection.samples import Normalisation, Samples
+from ..fourier import Fourier
+from ..kernels.runtime import Array, threads
 from ..selection import rounding_error, sample_weight
 from ..solvers.driver import Options
 from ..solvers.ortpca import solve_ortpca
@@ -207,7 +207,8 @@ class ORTPCA(OutlierMixin, TransformerMixin, Decomposition):
         del samples
         if subspace.rank == 0 and X.any():
             warn(
-                "The low-rank part is zero: nothing in X stands above its noise. Pass rank= to force one."
+                "The low-rank part is zero: nothing in X stands above its noise. "
+                "Pass rank= to force one."
             )
         low_rank = self._fourier.inverse(subspace.expand(coordinates), self._scale)
         sparse = np.zeros(X.shape, X.dtype)
@@ -243,7 +244,8 @@ class ORTPCA(OutlierMixin, TransformerMixin, Decomposition):
     def _warn_if_degenerate(self, misfits: Array, X: Array) -> None:
         if misfits.mean() <= 5 * min(self.tol, 1e-4) and X.any():
             warn(
-                f"At lam={self.lam_:.3g} the convex low-rank part is the whole input. Lower lam to separate outliers."
+                f"At lam={self.lam_:.3g} the convex low-rank part is the whole input. "
+                "Lower lam to separate outliers."
             )
         elif misfits.any() and np.all(np.abs(misfits[misfits > 0] - 1) < 1e-5):
             warn(f"At lam={self.lam_:.3g} the convex low-rank part is zero. Raise lam.")
@@ -261,7 +263,8 @@ class ORTPCA(OutlierMixin, TransformerMixin, Decomposition):
         X, observed, _ = self._collection(X, mask, self._axis)
         if X.shape[1:] != self._sample_shape:
             raise ValueError(
-                f"X has samples of shape {X.shape[1:]}, but the fitted ones had {self._sample_shape}"
+                f"X has samples of shape {X.shape[1:]}, "
+                f"but the fitted ones had {self._sample_shape}"
             )
         return self._samples(X, observed)
 

@@ -253,7 +253,8 @@ class ORTRD(Decomposition):
                 else "the convex model cannot fill them"
             )
             warn(
-                f"Along axis {mode}, low_rank_ is NaN at {listed(indices)}: these slices hold no usable data, and {reason}."
+                f"Along axis {mode}, low_rank_ is NaN at {listed(indices)}: "
+                f"these slices hold no usable data, and {reason}."
             )
         low_rank_share, residual_share = cleaned.convex_shares
         if self.lam != "auto" and residual_share < 1e-5:

@@ -72,12 +72,12 @@ def decompose(
     widths: Array | None = None,
     hint: "Spectra | None" = None,
 ) -> Spectra:
-    """The singular values and vectors above `floors`; if that is infinite, all values and no vectors.
+    """The singular values above `floors` with their vectors, or all values if that is infinite.
 
-    `accuracy` is the error allowed in a thresholded matrix, at least 1e-12 of its norm. Matrices
-    that the Gram route cannot resolve so finely go through QR and SVD. With the spectra of a
-    similar stack as a `hint`, large matrices of low rank are iterated on instead. Values below a
-    floor may be reported as zero.
+    Values below a floor may be reported as zero. `accuracy` is the error allowed in a thresholded
+    matrix, at least 1e-12 of its norm; matrices that the Gram route cannot resolve so finely go
+    through QR and SVD. With the spectra of a similar stack as a `hint`, large matrices of low rank
+    are iterated on instead.
     """
     count, flat = len(stack), stack.reshape(len(stack), -1)
     widths = np.full(count, stack.shape[-1]) if widths is None else widths

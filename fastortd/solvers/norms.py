@@ -45,7 +45,7 @@ class LowRankNorm(ABC):
         )
 
     def dual_bound(self, duals: Array, change: Array, penalty: float, accuracy: float) -> float:
-        """An upper bound on the dual norm of sum(duals) / penalty + change, if that is above one."""
+        """An upper bound on the dual norm of sum(duals) / penalty + change."""
         shares = self.copies.add_to_each(
             penalty / len(duals), change, [(1.0, duals)], np.empty_like(duals)
         )
@@ -89,6 +89,8 @@ class TubalNorm(LowRankNorm):
 
 class UnfoldingNorm(LowRankNorm):
     """A weighted sum of the nuclear norms of unfoldings. Transposed twins become one term."""
+
+    widths: Array
 
     def __init__(self, unfoldings: Iterable[Unfolding], weights: Iterable[float]) -> None:
         merged: dict[Unfolding, float] = defaultdict(float)

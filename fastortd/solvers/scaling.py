@@ -18,8 +18,8 @@ def working_copy(
     """X / scale in C order, and the least penalty at which its rounding still allows `tol`.
 
     The state holds the dual point times the penalty, and each term of the objective limits that
-    point's entries to about its own of `dual_sizes`. The copy is in single precision where the terms
-    are balanced and the least penalty is an ordinary one.
+    point's entries to about its own of `dual_sizes`. The copy is in single precision where the
+    terms are balanced and the least penalty is an ordinary one.
     """
     single = np.divide(X, scale, out=np.empty(X.shape, np.float32), casting="same_kind")
     rounding = float(np.finfo(np.float32).eps * np.linalg.norm(single)) / X.size**0.5

@@ -1,0 +1,1 @@
+"""Benchmarks: the asv suite, and scripts that print the figures in the docs."""

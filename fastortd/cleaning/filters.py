@@ -102,10 +102,7 @@ class Filters:
         ]
         for m in clear if len(self._widths) > 1 else []:
             one = slice(m, m + 1)
-            copy, hint = (
-                Copies(self._copies.leads[one]),
-                Spectra(*(part[one] for part in self._spectra)),
-            )
+            copy, hint = Copies(self._copies.leads[one]), self._spectra.part(one)
             stack = copy.spread(estimate, self._stack[one])
             spectra = decompose(
                 stack, self._edges[m], 0.01 * self._edges[m], self._widths[one], hint

@@ -43,6 +43,9 @@ class Spectra(NamedTuple):
             .reshape(-1, self.widths[m])
         )
 
+    def part(self, which: slice) -> "Spectra":
+        return Spectra(*(field[which] for field in self))
+
     def are_few(self) -> Array:
         """For each matrix, whether iterating on its vectors beats decomposing it whole."""
         return (self.widths >= LARGE) & (self.ranks < self.widths // 10)

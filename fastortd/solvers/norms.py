@@ -5,8 +5,9 @@ A penalty is a weighted sum of nuclear norms, and each term works on its own cop
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import partial
+from typing import cast
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from ..unfoldings import Copies, Unfolding
 class LowRankNorm(ABC):
     copies: Copies
     weights: Array  # One per matrix of the stack.
-    widths: Array | None = None
+    widths: Array
     _spectra: Spectra | None = None
 
     @abstractmethod
@@ -33,38 +34,50 @@ class LowRankNorm(ABC):
 
     def value(self, tensor: Array, accuracy: float) -> float:
         """The norm, to about this relative accuracy, or a close upper bound on it."""
-        stack = self._stack(self.copies.spread(tensor))
-        if self._spectra is not None and self._spectra.are_few().all():
-            return float(
-                self.weights
-                @ thread_map(partial(_nuclear_bound, stack, self._spectra), range(len(stack)))
-            )
-        allowed = accuracy * float(np.linalg.norm(tensor)) / stack[0].size ** 0.25
-        return float(
-            self.weights @ decompose(stack, np.inf, allowed, self.widths).values.sum(axis=1)
-        )
+        total = 0.0
+        for copies, part, hint in self._batches():
+            stack, widths = self._stack(copies.spread(tensor)), self.widths[part]
+            if hint:
+                norms = thread_map(partial(_nuclear_bound, stack, hint), range(len(stack)))
+            else:
+                allowed = accuracy * float(np.linalg.norm(tensor)) / stack[0].size ** 0.25
+                norms = decompose(stack, np.inf, allowed, widths).values.sum(axis=1).tolist()
+            total += float(self.weights[part] @ norms)
+            del stack
+        return total
 
     def dual_bound(self, duals: Array, change: Array, penalty: float, accuracy: float) -> float:
         """An upper bound on the dual norm of sum(duals) / penalty + change."""
-        shares = self.copies.add_to_each(
-            penalty / len(duals), change, [(1.0, duals)], np.empty_like(duals)
-        )
-        stack, limits, spectra = self._stack(shares), penalty * self.weights, self._spectra
-        if spectra is not None and spectra.are_few().all():
-            bounds = [
-                proven_norm(stack[m].reshape(-1, width), spectra.of(m), limits[m], 10 * accuracy)
-                for m, width in enumerate(spectra.widths)
-            ]
-            if None not in bounds:
-                return float(np.max(np.array(bounds) / limits))
-        # The largest singular value is accurate however coarse the small ones are.
-        return float(np.max(decompose(stack, np.inf, np.inf, self.widths).values[:, 0] / limits))
+        bound = 0.0
+        for copies, part, hint in self._batches():
+            own, limits = duals[part], penalty * self.weights[part]
+            stack = self._stack(
+                copies.add_to_each(penalty / len(duals), change, [(1.0, own)], np.empty_like(own))
+            )
+            largest = hint and _proven_norms(stack, hint, limits, 10 * accuracy)
+            if not largest:  # The largest singular value is accurate however coarse the rest are.
+                largest = decompose(stack, np.inf, np.inf, self.widths[part]).values[:, 0].tolist()
+            bound = max(bound, float(np.max(np.array(largest) / limits)))
+            del stack
+        return bound
+
+    def _batches(self) -> Iterator[tuple[Copies, slice, Spectra | None]]:
+        """Large copies go two at a time, to save memory. A hint comes where ranks are low."""
+        count = len(self.copies)
+        step = 2 if self._spectra and self._size > 2**21 else count
+        for first in range(0, count, step):
+            part = slice(first, first + step) if count > 1 else slice(None)
+            hint = self._spectra and self._spectra.part(part)
+            yield (
+                Copies(self.copies.leads[part]),
+                part,
+                hint if hint and hint.are_few().all() else None,
+            )
 
     def _clip_stack(self, stack: Array, penalty: float, accuracy: float, out: Array) -> float:
         thresholds = penalty * self.weights
-        widths = np.full(len(stack), stack.shape[-1]) if self.widths is None else self.widths
-        hint = self._spectra or Spectra.empty(widths, stack.dtype)
-        spectra = decompose(stack, thresholds, accuracy * thresholds, widths, hint)
+        hint, self._size = self._spectra or Spectra.empty(self.widths, stack.dtype), stack[0].size
+        spectra = decompose(stack, thresholds, accuracy * thresholds, self.widths, hint)
         clipped, self._spectra = spectra.clipped(thresholds), spectra
         reweight(stack, spectra, clipped, out, rest=1.0, accuracy=30 * accuracy * thresholds)
         return float(self.weights @ np.sum(spectra.values * (1 - clipped), axis=1))
@@ -76,6 +89,7 @@ class TubalNorm(LowRankNorm):
     def __init__(self, shape: tuple[int, ...], weight: float = 1.0) -> None:
         self._shape, self._fourier = shape, Fourier(shape[2:])
         self.copies, self.weights = Copies([1]), weight * self._fourier.weights
+        self.widths = np.full(len(self.weights), min(shape[:2]))
 
     def clip(self, copies: Array, penalty: float, accuracy: float, out: Array) -> float:
         spectrum = self._stack(copies)
@@ -89,8 +103,6 @@ class TubalNorm(LowRankNorm):
 
 class UnfoldingNorm(LowRankNorm):
     """A weighted sum of the nuclear norms of unfoldings. Transposed twins become one term."""
-
-    widths: Array
 
     def __init__(self, unfoldings: Iterable[Unfolding], weights: Iterable[float]) -> None:
         merged: dict[Unfolding, float] = defaultdict(float)
@@ -106,6 +118,14 @@ class UnfoldingNorm(LowRankNorm):
 
     def _stack(self, copies: Array) -> Array:
         return copies
+
+
+def _proven_norms(stack: Array, hint: Spectra, limits: Array, margin: float) -> list[float] | None:
+    norms = [
+        proven_norm(stack[m].reshape(-1, width), hint.of(m), limits[m], margin)
+        for m, width in enumerate(hint.widths)
+    ]
+    return None if None in norms else cast(list[float], norms)
 
 
 def _nuclear_bound(stack: Array, spectra: Spectra, m: int) -> float:

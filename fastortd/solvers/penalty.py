@@ -32,8 +32,9 @@ class Penalty:
             primal = state[self._sample] - sampled
             factor = self._factor(primal, sampled)
             if factor != 1:
-                state += (factor - 1) * dual
+                state -= dual
                 dual *= factor
+                state += dual
                 sampled *= factor
                 self.value, self.changed, self._window = (
                     factor * self.value,

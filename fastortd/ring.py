@@ -66,10 +66,8 @@ def fold(M: ArrayLike, k: int, shape: Sequence[int]) -> Array:
 def nuclear_norm(X: ArrayLike, alpha: ArrayLike | None = None) -> float:
     """``sum_k alpha_k ||X_<k>||_*``, by default with every alpha_k at 1 / order."""
     X = finite_array(X, "X", min_order=2)
-    norm, scale = (
-        UnfoldingNorm(ring_unfoldings(X.shape), check_ring_weights(alpha, X.ndim)),
-        unit_scale(X),
-    )
+    norm = UnfoldingNorm(ring_unfoldings(X.shape), check_ring_weights(alpha, X.ndim))
+    scale = unit_scale(X)
     return scale * norm.value(np.divide(X, scale, order="C").reshape(-1), accuracy=0.0)
 
 
@@ -81,10 +79,8 @@ def shrink_fibres(X: ArrayLike, tau: ArrayLike, modes: Sequence[int] | None = No
     """
     X = finite_array(X, "X", min_order=1)
     scale = unit_scale(X)
-    excess, kinds = (
-        _flat(X, scale),
-        _fibre_kinds(X, check_per_mode("tau", tau, X.ndim) / scale, modes),
-    )
+    excess = _flat(X, scale)
+    kinds = _fibre_kinds(X, check_per_mode("tau", tau, X.ndim) / scale, modes)
     misfit, point = Misfit(excess, kinds, 1.0, None), np.empty_like(excess)
     outliers = np.zeros_like(excess)
     for _ in range(10_000):

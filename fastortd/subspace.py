@@ -87,10 +87,8 @@ class Subspace:
         solution = self.project(fourier.forward(X))
         target = self.project(fourier.forward(X * observed))
         direction = gradient = target - normal(solution)
-        energy, enough = (
-            dot(gradient, gradient),
-            (10 * np.finfo(X.dtype).eps) ** 2 * dot(target, target),
-        )
+        energy = dot(gradient, gradient)
+        enough = (10 * np.finfo(X.dtype).eps) ** 2 * dot(target, target)
         for _ in range(steps):
             active = energy > enough  # Samples stop one by one, so none depends on its batch.
             if not active.any():

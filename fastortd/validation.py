@@ -56,7 +56,9 @@ def observed_tensor(
     return array, None if observed.all() else observed
 
 
-def unobserved_slices(observed: Array, axis: int) -> Array:
+def unobserved_slices(observed: Array | None, axis: int) -> Array:
+    if observed is None:
+        return np.empty(0, int)
     return np.flatnonzero(~observed.any(axis=tuple(k for k in range(observed.ndim) if k != axis)))
 
 

@@ -43,11 +43,9 @@ def test_few_iterations_at_any_noise_level(shape, noise):
 
 @given(seed=st.integers(0, 999), exponent=st.integers(-150, 150))
 def test_the_optimum_follows_scale_and_order(seed, exponent):
-    X, order, scale = (
-        problem((12, 6, 5), seed),
-        np.random.default_rng(seed).permutation(12),
-        10.0**exponent,
-    )
+    X = problem((12, 6, 5), seed)
+    order = np.random.default_rng(seed).permutation(12)
+    scale = 10.0**exponent
     model = ORTPCA(0.5, refine=False, tol=1e-9)
     expected = model.fit(X).low_rank_[order]
     assert naive.error(model.fit(scale * X[order]).low_rank_ / scale, expected) < 1e-4

@@ -15,9 +15,7 @@ from .sampling import entries_of, robust_deviation, row_medians
 _SUSPECT = 3.7  # Fibres that score above this are down-weighted, whether or not they are reported.
 _HOT = 4.5  # The same for single entries.
 _SHORT = 16  # A fibre shorter than this says little by itself, so its surroundings count for more.
-_BUSIEST = (
-    30  # However busy its surroundings, a fibre of this many times the noise's energy is bad.
-)
+_BUSIEST = 30  # However busy its surroundings, a fibre with this much of the noise's energy is bad.
 
 
 class Fibres(NamedTuple):

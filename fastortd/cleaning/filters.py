@@ -16,7 +16,6 @@ class Filters:
 
     (Gavish and Donoho, 2017.) One minus such a filter is the noise variance times the precision
     matrix of a Gaussian model of the data, so the same filters predict entries from the others.
-    Tensors are flat.
     """
 
     def __init__(self, shape: tuple[int, ...]) -> None:
@@ -25,14 +24,10 @@ class Filters:
         self._widths = np.array([unfolding.width for unfolding in unfoldings])
         self._spectra = Spectra.empty(self._widths, np.dtype(float))
         self._stack, self._fitted = np.empty((0, 0)), 0.0
-        self._modes = [
-            [
-                k
-                for k, own in enumerate(mode_unfoldings(shape))
-                if own == unfolding and shape[k] == own.width
-            ]
-            for unfolding in unfoldings
-        ]
+        self._own_unfoldings = {
+            k: own for k, own in enumerate(mode_unfoldings(shape)) if own.width == shape[k]
+        }
+        self._unfoldings = unfoldings
         # The spectral norm of unit noise in the unfolding where that is least.
         self.least_edge = float(
             np.min(np.sqrt(self._widths) + np.sqrt(np.prod(shape) / self._widths))
@@ -72,7 +67,7 @@ class Filters:
 
     def specialises_in(self, mode: int) -> bool:
         """Whether the most trusted filter acts on this mode's fibres, as on a cube's spectra."""
-        return mode in self._modes[int(self._trust.argmax())]
+        return self._own_unfoldings.get(mode) == self._unfoldings[self._trust.argmax()]
 
     def fibre_residual(self, rows: Array, known: Array) -> Array:
         """What that filter alone leaves of some such fibres, scaled to keep the noise's size.

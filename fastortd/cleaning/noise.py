@@ -61,10 +61,8 @@ def first_profile(Y: Array, observed: Array | None) -> Array:
     ):
         if spreads is not None and (badness := np.log(spreads).mean()) < least:
             uneven = spreads.max() > 4 * spreads.min()
-            best, least = (
-                along(spreads / np.median(spreads) if uneven else np.ones(1), mode, Y.ndim),
-                badness,
-            )
+            best = along(spreads / np.median(spreads) if uneven else np.ones(1), mode, Y.ndim)
+            least = badness
     return best
 
 
@@ -85,7 +83,8 @@ def _regression_spreads(Y: Array, observed: Array | None, mode: int) -> Array | 
         residuals = precision @ rows / precision.diagonal()[:, None]
         spreads = np.maximum(row_medians(np.where(seen, np.abs(residuals), np.nan)), 1e-4)[:, None]
         rows -= 0.7 * residuals * (~seen | (np.abs(residuals) > 6 * spreads))
-    return (spreads * lengths)[:, 0]
+    # The refit can lower a slice's level, but one that starts far too low would fit itself.
+    return (np.maximum(spreads, np.quantile(spreads, 0.2)) * lengths)[:, 0]
 
 
 def next_profile(
@@ -120,6 +119,8 @@ def next_profile(
 
 def separate(noise: Array) -> tuple[float, Array, Array]:
     """Given deviations as a typical one, times a profile per mode, times what those leave over."""
+    if not noise.any():
+        return 0.0, np.ones_like(noise), np.ones_like(noise)
     logs = np.log(noise / noise.max())
     centred, axes = logs - logs.mean(), set(range(noise.ndim))
     profile = np.exp(sum(centred.mean(axis=tuple(axes - {k}), keepdims=True) for k in axes))

@@ -11,7 +11,7 @@ import numpy as np
 from ..kernels.runtime import Array
 from ..selection import MAD_TO_DEVIATION
 from .noise import matrix_noise
-from .sampling import entries_of, slices_of
+from .sampling import size_quantile, slices_of
 
 _SHORTEST = 12
 _MANY, _GROSS = 0.03, 10  # Few and faint ones are no threat to the model, and could be real.
@@ -28,7 +28,7 @@ def remove_common_offsets(tensor: Array, observed: Array | None = None) -> None:
 
     Entries that are not observed are zero, and stay so.
     """
-    limit = 3 * float(np.quantile(np.abs(entries_of(tensor, observed)), 0.99))
+    limit = 3 * size_quantile(tensor, observed, 0.99)
     for mode in np.flatnonzero(np.array(tensor.shape) >= _SHORTEST):
         counts = tensor.shape[mode] if observed is None else observed.sum(axis=mode, keepdims=True)
         tamed = np.clip(tensor, -limit, limit)  # One absurd entry is not an offset.
@@ -75,9 +75,7 @@ def _sparse_part(rows: Array, signal: _Signal) -> Array:
         residuals = rows - level - signal_part
         sizes = np.abs(residuals)
         limits = np.maximum(0.75 * np.minimum(limits, sizes.max(axis=1, keepdims=True)), noise)
-        offsets, gains = (
-            residuals * (sizes > limits),
-            variances / (variances + 0.3 * (limits**2 - noise**2)),
-        )
+        offsets = residuals * (sizes > limits)
+        gains = variances / (variances + 0.3 * (limits**2 - noise**2))
     fitting = MAD_TO_DEVIATION * np.median(sizes, axis=1, keepdims=True) < noise
     return offsets * fitting

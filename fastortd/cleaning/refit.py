@@ -13,6 +13,7 @@ from .standardise import Standardiser
 
 FINEST = 1e-6  # Noise below this share of the data's size counts as none.
 _MOST_ROUNDS = 60
+_CORRECTIONS = 3  # Of the noise profile.
 # A Gaussian model is too sure that real detail resembles its neighbours, so a suspect entry's own
 # value gets this many times the weight that its variance would give it.
 _BENEFIT_OF_DOUBT = 10
@@ -40,19 +41,15 @@ class Refit:
         known: KnownNoise | None,
     ) -> None:
         """`filled` is the standardised data with its gaps filled and gross outliers tamed."""
-        self._standardiser, self._observed, self._modes, self._known = (
-            standardiser,
-            observed,
-            modes,
-            known,
-        )
+        self._standardiser = standardiser
+        self._observed = observed
+        self._modes = modes
+        self._known = known
         self._filled, self._filters = filled, Filters(filled.shape)
-        self._usable, self._trusted_share = (
-            observed,
-            1.0 if observed is None else float(observed.mean()),
-        )
+        self._usable = observed
+        self._trusted_share = 1.0 if observed is None else float(observed.mean())
         self.profile, self.noise = profile, np.inf
-        self._corrections_left = 0 if known else 3
+        self._corrections_left = 0 if known else _CORRECTIONS
         self.defects: Defects | None = None
 
     def run(self, doubt: float) -> tuple[Array, Defects]:
@@ -63,13 +60,10 @@ class Refit:
             noise, moved_before = self.noise, moved
             moved, rescaled = self._detect_and_fill()
             stalled = moved > 0.85 * moved_before  # Borderline defects flicker for ever.
-            self._fit_filters(
-                float(
-                    np.clip(
-                        moved / self._filters.least_edge, noise / 3, noise / (1.5 if stalled else 1)
-                    )
-                )
-            )
+            doubt = moved / self._filters.least_edge
+            self._fit_filters(min(max(doubt, noise / 3), noise / 1.5 if stalled else noise))
+            if self.noise < noise / 1.8 and not self._known:
+                self._corrections_left = _CORRECTIONS  # Earlier ones saw mostly leftover defects.
             still = stalled or moved < 0.1 * noise * self._filled.size**0.5
             if self._settled and still and self.noise > 0.95 * noise and rescaled < 0.03:
                 break
@@ -130,14 +124,12 @@ class Refit:
             residual /= self._known.uneven
         # On the way down, defects have to be caught before the filters are fine enough to see them.
         least = (0.9 if self._settled else 0.3) * self.noise
-        spread = max(robust_deviation(residual, self._usable), least)
+        spread = max(robust_deviation(residual, self._usable), least, 5 * self._finest)
         residual = as_scores(residual / spread)
 
         for fibres in (self.defects or Defects(residual, self._observed, self._modes)).suspects():
-            singly, jointly = (
-                fibres.of(residual),
-                self._whole_residual(fibres, data, share) / spread,
-            )
+            singly = fibres.of(residual)
+            jointly = self._whole_residual(fibres, data, share) / spread
             if self._known:
                 jointly /= fibres.of(np.broadcast_to(self._known.uneven, data.shape))
             jointly = np.where(fibres.own, as_scores(jointly), singly)

@@ -45,10 +45,15 @@ def row_medians(rows: Array) -> Array:
     return np.nan_to_num(np.take_along_axis(ordered, middle, axis=1).mean(axis=1))
 
 
+def size_quantile(tensor: Array, observed: Array | None, share: float) -> float:
+    """The magnitude that this share of the entries stays under."""
+    sample = np.abs(entries_of(tensor, observed))
+    return float(np.quantile(sample, share)) if sample.size else 0.0
+
+
 def robust_deviation(tensor: Array, observed: Array | None) -> float:
     """The standard deviation about zero, as the bulk of the entries shows it."""
-    sample = np.abs(entries_of(tensor, observed))
-    return MAD_TO_DEVIATION * float(np.median(sample)) if sample.size else 0.0
+    return MAD_TO_DEVIATION * size_quantile(tensor, observed, 0.5)
 
 
 def along(vector: Array, mode: int, order: int) -> Array:

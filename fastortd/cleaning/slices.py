@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..kernels.runtime import Array
+from ..validation import unobserved_slices
 from .sampling import slices_of
 
 _ENOUGH = 8  # Equal values in a row that are no coincidence.
@@ -29,6 +30,10 @@ class Survey:
             if tensor.shape[mode] > 1 and not good.all():
                 tensor = tensor.compress(good, axis=mode)
         return tensor
+
+    def crop_mask(self, observed: Array | None) -> Array | None:
+        cropped = None if observed is None else self.crop(observed)
+        return None if cropped is None or cropped.all() else cropped
 
     def pad(self, tensor: Array, fill: float, without: int | None = None) -> Array:
         """The reverse of `crop`, for a tensor that may lack one mode."""
@@ -68,18 +73,13 @@ class Survey:
         return np.where(seen, values, np.median(values[seen]))
 
     def _set_aside(self) -> bool:
-        Y, observed = (
-            self.crop(self._Y),
-            None if self._observed is None else self.crop(self._observed),
-        )
+        Y, observed = self.crop(self._Y), self.crop_mask(self._observed)
         for mode in range(Y.ndim):
             remaining = np.flatnonzero(self.good[mode])
             border, bad = _classify(Y, observed, mode)
             if (border | bad).any():
-                self.good[mode][remaining[border | bad]], self.bad[mode][remaining[bad]] = (
-                    False,
-                    True,
-                )
+                self.good[mode][remaining[border | bad]] = False
+                self.bad[mode][remaining[bad]] = True
                 return True
         return False
 
@@ -90,8 +90,8 @@ def _classify(Y: Array, observed: Array | None, mode: int) -> tuple[Array, Array
     seen = (
         np.broadcast_to(True, slices.shape) if observed is None else np.moveaxis(observed, mode, 0)
     )
-    if observed is not None and (blank := ~seen.any(axis=tuple(range(1, Y.ndim)))).any():
-        return nothing, np.asarray(blank)
+    if (blank := unobserved_slices(observed, mode)).size:
+        return nothing, np.isin(range(len(slices)), blank)
     lifeless = _lifeless(slices, seen)
     border = np.logical_and.accumulate(lifeless) | np.logical_and.accumulate(lifeless[::-1])[::-1]
     if border.any():

@@ -30,9 +30,8 @@ class Samples:
             self._counts = observed.sum(axis=tuple(range(1, X.ndim)))
         self.incomplete = np.flatnonzero(self._counts < self._entries)
         self.observed_share = float(self._counts.mean() / self._entries)
-        self.doubt = (
-            0.0 if observed is None else 0.3
-        )  # The filling's error over the top singular value.
+        # The filling's error, over the largest singular value.
+        self.doubt = 0.0 if observed is None else 0.3
         if observed is not None:
             self._filled, self._observed = X[self.incomplete] / scale, observed[self.incomplete]
 

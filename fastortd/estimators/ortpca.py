@@ -173,20 +173,15 @@ class ORTPCA(OutlierMixin, TransformerMixin, Decomposition):
         low_rank = solution.low_rank
         if solution.basis is None:
             axes = PrincipalAxes(self._fourier, self._fourier.forward(low_rank, 1 / self._scale))
-            subspace = axes.leading(
-                axes.values
-                > rounding_error(X.dtype)
-                * np.linalg.norm(X / self._scale)
-                * self._fourier.length**0.5
-            )
+            size = np.linalg.norm(X / self._scale) * self._fourier.length**0.5
+            subspace = axes.leading(axes.values > rounding_error(X.dtype) * size)
         else:
             subspace = Subspace(self._fourier, *solution.basis)
         # Clean low-rank data is rightly all L, which the default lam should not be blamed for.
         if self.lam != "auto" or subspace.rank in (0, min(X.shape[:2])):
             self._warn_if_degenerate(solution.misfits, X)
-        samples = self._samples(
-            X if observed is None else np.where(observed, X, low_rank), observed
-        )
+        filled = X if observed is None else np.where(observed, X, low_rank)
+        samples = self._samples(filled, observed)
         self._label(convex_detector(samples, subspace, solution.misfits, options.tol), X, observed)
         self._model = self._detector.model
         return low_rank, X - low_rank
@@ -195,14 +190,11 @@ class ORTPCA(OutlierMixin, TransformerMixin, Decomposition):
         self, X: Array, observed: Array | None, options: Options
     ) -> tuple[Array, Array]:
         filled, misfits = self._solve_normalised(X, observed, options)
-        samples, rank = (
-            self._samples(filled, observed),
-            None if self.rank == "auto" else int(self.rank),
-        )
+        samples = self._samples(filled, observed)
+        rank = None if self.rank == "auto" else int(self.rank)
         self._label(refit_detector(samples, misfits, options.tol, rank), X, observed)
-        self._model = fit_model(
-            samples, samples.distinct(~self.outliers_ | (self.scores_ == self.scores_.min())), rank
-        )
+        inliers = self.scores_ <= max(self.threshold_, self.scores_.min())
+        self._model = fit_model(samples, samples.distinct(inliers), rank)
         subspace, coordinates = self._model.subspace, self._model.project(samples).coordinates
         del samples
         if subspace.rank == 0 and X.any():
@@ -230,15 +222,11 @@ class ORTPCA(OutlierMixin, TransformerMixin, Decomposition):
 
     def _label(self, detector: Detector, X: Array, observed: Array | None) -> None:
         self._detector = detector
-        # Gaps are filled afresh, exactly as `predict` fills them.
-        self.scores_ = (
-            detector.scorer.scores
-            if observed is None
-            else detector.score(self._samples(X, observed))
-        )
-        self.threshold_ = detector.scorer.threshold(
-            None if self.false_alarm == "auto" else float(self.false_alarm)
-        )
+        self.scores_ = detector.scorer.scores
+        if observed is not None:  # Gaps are filled afresh, exactly as `predict` fills them.
+            self.scores_ = detector.score(self._samples(X, observed))
+        false_alarm = None if self.false_alarm == "auto" else float(self.false_alarm)
+        self.threshold_ = detector.scorer.threshold(false_alarm)
         self.outliers_, self.offset_ = self.scores_ > self.threshold_, -self.threshold_
 
     def _warn_if_degenerate(self, misfits: Array, X: Array) -> None:
@@ -293,5 +281,5 @@ class ORTPCA(OutlierMixin, TransformerMixin, Decomposition):
             raise ValueError(
                 f"rank={self.rank} is impossible with {len(X)} samples of {X.shape[1]} rows"
             )
-        if observed is not None and (blank := unobserved_slices(observed, 1)).size:
+        if (blank := unobserved_slices(observed, 1)).size:
             warn(f"Row {listed(blank)} is missing from every sample, so its filling means nothing.")

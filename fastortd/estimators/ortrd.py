@@ -1,7 +1,6 @@
 """Multi-mode outlier-robust tensor ring decomposition."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -9,12 +8,12 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from ..cleaning.defects import on_fibres, threshold
-from ..cleaning.pipeline import Cleaned, Settings, refine, solve_as_given
-from ..cleaning.slices import Survey
+from ..cleaning.pipeline import Cleaned, clean, solve_as_given
+from ..cleaning.sampling import size_quantile
+from ..cleaning.settings import Settings
 from ..cores import fit_cores
 from ..kernels.runtime import Array, threads
-from ..solvers.driver import Options
-from ..solvers.ortrd import Shares
+from ..solvers.ortrd import Latent, Shares
 from ..validation import (
     check_axis,
     check_flag,
@@ -26,7 +25,6 @@ from ..validation import (
     is_auto,
     listed,
     observed_tensor,
-    unobserved_slices,
 )
 from .base import Decomposition, warn
 
@@ -136,18 +134,20 @@ class ORTRD(Decomposition):
         X, observed = observed_tensor(X, mask, min_order=3)
         settings = self._settings(X.shape)
         with threads(self.n_jobs):
-            fit = self._fit_refined if self.refine else self._fit_convex
-            cleaned, lost = fit(X, observed, settings, options)
-        self.lam_, self.tau_, self.threshold_ = (
-            cleaned.lam,
-            cleaned.tau,
-            threshold(self.false_alarm),
-        )
-        self.repaired_ = np.where(
-            self.flagged_ if observed is None else self.flagged_ | ~observed, self.low_rank_, X
-        )
-        self._report(cleaned.convergence)
-        self._warn_if_degenerate(cleaned, lost)
+            if self.refine:
+                cleaned, solution = clean(X, observed, settings, options), None
+            else:
+                cleaned, solution = solve_as_given(X, observed, settings, options)
+        self._expose(cleaned, X, observed)
+        if solution is None:
+            self.sparse_ = np.zeros(X.shape, X.dtype)
+            removed = X[self.flagged_] - self.low_rank_[self.flagged_]
+            self.sparse_[self.flagged_] = np.nan_to_num(removed)
+            self._latent: Latent = Shares(self.sparse_, dict(enumerate(self.outliers_)))
+        else:
+            self.sparse_, self._latent = solution.sparse, solution.latent
+        self._report(cleaned.convex.convergence)
+        self._warn_if_degenerate(cleaned)
         return self
 
     def latent(self, mode: int) -> Array:
@@ -159,112 +159,44 @@ class ORTRD(Decomposition):
     def to_tensor_ring(self, rank: int | Sequence[int] | None = None) -> list[Array]:
         """Cores (r_k, d_k, r_k+1) of ``low_rank_``, as ``tensorly.tr_tensor.TRTensor`` takes them.
 
-        `rank` is one number or one per core. None finds small ranks that lose less than half of
+        `rank` is one number or one per core. None finds small ranks that lose about half of
         the noise's size. See `fastortd.ring.fit_cores`.
         """
         check_is_fitted(self)
         if np.isnan(self.low_rank_).any():
             raise ValueError("low_rank_ has NaN slices; drop them and use fastortd.ring.fit_cores")
-        peak = float(np.abs(self.low_rank_).max()) or 1.0
-        noise, size = (
-            np.sqrt(np.mean(np.square(A / peak, dtype=float)))
-            for A in (self.noise_, self.low_rank_)
-        )
+        size = size_quantile(self.low_rank_, None, 0.7) or np.inf  # About its root mean square.
+        tol = float(np.clip(0.5 * np.nanmean(self.noise_) / size, 1e-6, 0.5))
         with threads(self.n_jobs):
-            return fit_cores(
-                self.low_rank_, rank, float(np.clip(0.5 * noise / (size or 1), 1e-6, 0.5))
-            )
+            return fit_cores(self.low_rank_, rank, tol)
 
-    def _fit_refined(
-        self, X: Array, observed: Array | None, settings: Settings, options: Options
-    ) -> tuple[Cleaned, dict[int, Array]]:
-        survey = Survey(X, observed)
-        cleaned = _refine_good_part(survey, X, observed, settings, options)
-        self.low_rank_, lost = survey.restore(cleaned.low_rank)
-        self._set_noise(
-            survey.pad(cleaned.noise, np.nan) if settings.noise is None else settings.noise
-        )
-        self.bad_slices_ = [np.flatnonzero(bad) for bad in survey.bad]
-        self.scores_ = [survey.pad(scores, 0, k) for k, scores in enumerate(cleaned.defects.scores)]
-        self.outliers_ = [
-            survey.pad(bad, False, k)
-            for k, bad in enumerate(cleaned.defects.fibres(self.false_alarm))
-        ]
-        self.hot_entries_ = survey.pad(cleaned.defects.entries(self.false_alarm), False)
-        self._set_flagged(observed)
-        self.sparse_ = np.zeros(X.shape, X.dtype)
-        self.sparse_[self.flagged_] = np.nan_to_num(
-            X[self.flagged_] - self.low_rank_[self.flagged_]
-        )
-        self._latent: Shares | dict[int, Array] = Shares(
-            self.sparse_, dict(enumerate(self.outliers_))
-        )
-        return cleaned, lost
-
-    def _fit_convex(
-        self, X: Array, observed: Array | None, settings: Settings, options: Options
-    ) -> tuple[Cleaned, dict[int, Array]]:
-        noise = settings.noise
-        if noise is None and (settings.lam is None or settings.tau is None):
-            # The noise shows only once the outliers are out of the way.
-            plain = replace(settings, lam=None, tau=None, phi=None, varrho=None)
-            noise = _refine_good_part(
-                Survey(X, observed), X, observed, plain, Options(1e-2, 200)
-            ).noise
-            settings = replace(settings, noise=np.median(noise, keepdims=True))
-        cleaned, solution = solve_as_given(X, observed, settings, options)
-        self.low_rank_, self.sparse_, self._latent = (
-            solution.low_rank,
-            solution.sparse,
-            solution.latent,
-        )
-        self._set_noise(cleaned.noise)
-        self.bad_slices_ = [
-            np.empty(0, int) if observed is None else unobserved_slices(observed, k)
-            for k in range(X.ndim)
-        ]
-        for mode, indices in enumerate(self.bad_slices_):
-            np.moveaxis(self.low_rank_, mode, 0)[indices] = np.nan
-        self.scores_, self.outliers_ = (
-            cleaned.defects.scores,
-            cleaned.defects.fibres(self.false_alarm),
-        )
-        self.hot_entries_ = cleaned.defects.entries(self.false_alarm)
-        self._set_flagged(observed)
-        return cleaned, {
-            mode: indices for mode, indices in enumerate(self.bad_slices_) if indices.size
-        }
-
-    def _set_noise(self, noise: Array) -> None:
-        self.noise_: float | Array = noise if noise.size > 1 else float(noise.item())
-
-    def _set_flagged(self, observed: Array | None) -> None:
-        self.flagged_ = self.hot_entries_ | on_fibres(self.outliers_, self.hot_entries_.shape)
+    def _expose(self, cleaned: Cleaned, X: Array, observed: Array | None) -> None:
+        self.lam_, self.tau_ = cleaned.convex.lam, cleaned.convex.tau
+        self.noise_ = cleaned.noise if cleaned.noise.size > 1 else float(cleaned.noise.item())
+        self.low_rank_, self.scores_ = cleaned.low_rank, cleaned.scores
+        self.outliers_, self.threshold_ = cleaned.fibres, threshold(self.false_alarm)
+        self.hot_entries_, self.bad_slices_ = cleaned.hot_entries, cleaned.bad_slices
+        self.flagged_ = self.hot_entries_ | on_fibres(self.outliers_, X.shape)
         for mode, indices in enumerate(self.bad_slices_):
             np.moveaxis(self.flagged_, mode, 0)[indices] = True
+        replaced = self.flagged_
         if observed is not None:
-            self.flagged_ &= observed
+            self.flagged_, replaced = replaced & observed, replaced | ~observed
+        self.repaired_ = np.where(replaced, self.low_rank_, X)
 
-    def _warn_if_degenerate(self, cleaned: Cleaned, lost: dict[int, Array]) -> None:
-        for mode, indices in lost.items():
-            reason = (
-                "their neighbours do not resemble them"
-                if self.refine
-                else "the convex model cannot fill them"
-            )
+    def _warn_if_degenerate(self, cleaned: Cleaned) -> None:
+        reason = "their neighbours are no guide" if self.refine else "refine=False cannot fill them"
+        for mode, indices in cleaned.lost_slices.items():
             warn(
                 f"Along axis {mode}, low_rank_ is NaN at {listed(indices)}: "
                 f"these slices hold no usable data, and {reason}."
             )
-        low_rank_share, residual_share = cleaned.convex_shares
-        if self.lam != "auto" and residual_share < 1e-5:
-            warn(f"At lam={self.lam_:.3g} the convex low-rank part is the whole input. Raise lam.")
-        elif low_rank_share < 1e-3 and not (
-            self.refine and self.lam == "auto" and is_auto(self.tau)
-        ):
-            warn(
-                f"At lam={self.lam_:.3g} the convex low-rank part is zero. Lower lam or raise tau."
-            )
+        outcome = f"At lam={self.lam_:.3g} the convex low-rank part is"
+        all_defaults = self.refine and is_auto(self.lam) and is_auto(self.tau)
+        if not is_auto(self.lam) and cleaned.convex.residual_share < 1e-5:
+            warn(f"{outcome} the whole input. Raise lam.")
+        elif not all_defaults and cleaned.convex.low_rank_share < 1e-3:
+            warn(f"{outcome} zero. Lower lam or raise tau.")
 
     def _settings(self, shape: tuple[int, ...]) -> Settings:
         check_number("lam", self.lam, "auto")
@@ -280,17 +212,5 @@ class ORTRD(Decomposition):
             noise=check_noise(self.noise, shape),
             phi=self.phi,
             varrho=self.varrho,
+            false_alarm=self.false_alarm,
         )
-
-
-def _refine_good_part(
-    survey: Survey, X: Array, observed: Array | None, settings: Settings, options: Options
-) -> Cleaned:
-    observed = None if observed is None else survey.crop(observed)
-    noise = None if settings.noise is None else survey.crop(settings.noise)
-    return refine(
-        survey.crop(X),
-        None if observed is None or observed.all() else observed,
-        replace(settings, noise=noise),
-        options,
-    )

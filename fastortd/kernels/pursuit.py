@@ -151,11 +151,9 @@ def propose(
                     ) * z[j]
             multiply(extra, ADJOINT, vectors[f, :rank], PLAIN, product[:rows], 1.0, 0.0)
             for j in range(rows):
-                x, z, leading = (
-                    X[f, start + j].view(real),
-                    Z[f, start + j].view(real),
-                    product[j].view(real),
-                )
+                x = X[f, start + j].view(real)
+                z = Z[f, start + j].view(real)
+                leading = product[j].view(real)
                 plain, target = penalty / distance[j], move[f, start + j]
                 for i in range(len(x)):
                     target[i] = leading[i] + plain * x[i] + (plain * pull_across - 1) * z[i]

@@ -85,11 +85,9 @@ def settle_groups(
     """
     before, length, after = excess.shape
     first, last, across = _tiles(worker, workers, before, after)
-    energies, slopes, one = (
-        np.empty(_TILE, excess.dtype),
-        np.empty(_TILE, excess.dtype),
-        np.float32(1),
-    )
+    energies = np.empty(_TILE, excess.dtype)
+    slopes = np.empty(_TILE, excess.dtype)
+    one = np.float32(1)
     for tile in range(first, last):
         i, start = tile // across, tile % across * _TILE
         count = min(_TILE, after - start)

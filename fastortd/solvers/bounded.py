@@ -51,10 +51,8 @@ class BoundedStep:
         T = np.sum(Z_box - 2 * P_box, axis=0)
         T = copies.gather([(1.0, Z), (-2.0, P)], T, base=T) / self._rows[1]
         S = np.mean(Z_latent - 2 * P_latent, axis=1)
-        step_T, step_S = (
-            self._penalty.value / self._rows[1],
-            self._penalty.value / Z_latent.shape[1],
-        )
+        step_T = self._penalty.value / self._rows[1]
+        step_S = self._penalty.value / Z_latent.shape[1]
         W = self._observed * (self._Y - T - S.sum(axis=0)) / (1 + step_T + len(S) * step_S)
         self._T, self._S = T + step_T * W, S + step_S * W
         return self._penalty.guess

@@ -32,7 +32,7 @@ class Solution:
     convergence: Convergence
     low_rank: Array
     sparse: Array
-    latent: "dict[int, Array] | Shares"
+    latent: "Latent"
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,9 @@ class Shares:
     def _along_fibres(self, mode: int) -> Array:
         shape = [1 if k == mode else size for k, size in enumerate(self.sparse.shape)]
         return self.weights[mode].reshape(shape).astype(float)
+
+
+Latent = dict[int, Array] | Shares
 
 
 def solve_ortrd(Y: Array, observed: Array | None, problem: Problem, options: Options) -> Solution:

@@ -36,11 +36,9 @@ class Penalty:
                 dual *= factor
                 state += dual
                 sampled *= factor
-                self.value, self.changed, self._window = (
-                    factor * self.value,
-                    True,
-                    _WINDOW_GROWTH * self._window,
-                )
+                self.value = factor * self.value
+                self.changed = True
+                self._window = _WINDOW_GROWTH * self._window
             self._earlier, self._due = (primal, sampled), self._iteration + round(self._window)
         self._dual_size = float(np.linalg.norm(sampled))
 

@@ -84,7 +84,8 @@ def _regression_spreads(Y: Array, observed: Array | None, mode: int) -> Array | 
         spreads = np.maximum(row_medians(np.where(seen, np.abs(residuals), np.nan)), 1e-4)[:, None]
         rows -= 0.7 * residuals * (~seen | (np.abs(residuals) > 6 * spreads))
     # The refit can lower a slice's level, but one that starts far too low would fit itself.
-    return (np.maximum(spreads, 0.7 * np.quantile(spreads, 0.2)) * lengths)[:, 0]
+    low = np.quantile(spreads, 0.2)
+    return (np.where(spreads < 0.75 * low, low, spreads) * lengths)[:, 0]
 
 
 def next_profile(

@@ -97,6 +97,9 @@ class Refit:
         # A slice that is trusted too much fits itself, so repeated corrections would drift.
         if self._settled and self._corrections_left and self.noise > 3 * self._finest:
             profile = next_profile(profile, residual, self._observed, self._usable)
+            if self._corrections_left == _CORRECTIONS and np.mean(profile == 1) > 0.5:
+                profile = np.maximum(profile, 1)  # Where noise is mostly even, quiet needs proof.
+                profile = profile if profile.max() > 1 else np.ones([1] * profile.ndim)
             self._corrections_left -= 1
         rescale = self.profile / profile
         residual *= rescale

@@ -3,5 +3,6 @@
 from .estimators.base import DegenerateFitWarning
 from .estimators.ortpca import ORTPCA
 from .estimators.ortrd import ORTRD
+from .estimators.robust import RobustDecomposition
 
-__all__ = ["ORTPCA", "ORTRD", "DegenerateFitWarning"]
+__all__ = ["ORTPCA", "ORTRD", "DegenerateFitWarning", "RobustDecomposition"]

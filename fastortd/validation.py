@@ -141,6 +141,11 @@ def check_noise(noise: Any, shape: tuple[int, ...]) -> Array | None:
     return array.reshape(padded)
 
 
+def check_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
+    if not _is_word(value, choices):
+        _reject(name, value, choices[:-1], repr(choices[-1]))
+
+
 def check_flag(name: str, value: Any) -> None:
     if not isinstance(value, bool | np.bool_):
         _reject(name, value, (), "True or False")

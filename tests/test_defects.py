@@ -98,6 +98,14 @@ def test_bad_slices_are_reported_and_filled(clean, noisy):
     assert fit.scores_[2].shape == X.shape[:2]
 
 
+@pytest.mark.parametrize("value", [0, 2])
+def test_dead_and_saturated_pixels(rng, clean, noisy, value):
+    dead = rng.random(clean.shape[:2]) < 0.02
+    fit = ORTRD().fit(np.where(dead[:, :, None], value, noisy))
+    assert_array_equal(fit.outliers_[2], dead)
+    assert naive.error(fit.low_rank_[dead], clean[dead]) < 0.1
+
+
 def test_a_bad_slice_on_an_unordered_axis_is_nan(rng, noisy):
     X = rng.permutation(noisy, axis=1)
     X[:, 12] = 0

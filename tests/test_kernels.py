@@ -46,8 +46,9 @@ def test_thresholding_matches_the_svd(rng, dtype, shape, share):
 )
 @pytest.mark.parametrize("tau", [0.5, 1e-11])
 @pytest.mark.parametrize("scale", [1, 1e-170, 1e170])
-def test_thresholding_survives_hard_spectra(rng, values, tau, scale):
-    left, right = (np.linalg.qr(rng.standard_normal((rows, 12)))[0] for rows in (30, 12))
+@pytest.mark.parametrize("height", [30, 300])
+def test_thresholding_survives_hard_spectra(rng, values, tau, scale, height):
+    left, right = (np.linalg.qr(rng.standard_normal((rows, 12)))[0] for rows in (height, 12))
     found = thresholded(scale * ((left * values) @ right)[None], scale * tau)[0] / scale
     np.testing.assert_allclose(found, (left * np.maximum(values - tau, 0)) @ right, atol=3e-12)
 

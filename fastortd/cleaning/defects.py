@@ -13,6 +13,7 @@ from ..selection import MAD_TO_DEVIATION
 from .sampling import entries_of, robust_deviation, row_medians
 
 _SUSPECT = 3.7  # Fibres that score above this are down-weighted, whether or not they are reported.
+_CERTAIN = 40.0  # Above the threshold for any false-alarm rate.
 _HOT = 4.5  # The same for single entries.
 _SHORT = 16  # A fibre shorter than this says little by itself, so its surroundings count for more.
 _BUSIEST = 30  # However busy its surroundings, a fibre with this much of the noise's energy is bad.
@@ -74,6 +75,11 @@ class Defects:
             for k in range(len(shape))
         ]
 
+    def condemn(self, fibres: dict[int, Array]) -> None:
+        """Give the top score to fibres that are known to be bad."""
+        for k, marked in fibres.items():
+            self.scores[k][marked] = max(self.scores[k].max(), _CERTAIN)
+
     def fibres(self, false_alarm: float) -> list[Array]:
         limit = threshold(false_alarm)
         return [(scores > limit) & (k in self._modes) for k, scores in enumerate(self.scores)]
@@ -81,7 +87,7 @@ class Defects:
     def entries(self, false_alarm: float) -> Array:
         """The hot entries that are not on a reported fibre."""
         hot = np.zeros(self._residual.shape, bool)
-        elsewhere = ~on_fibres(self.fibres(false_alarm), hot.shape)
+        elsewhere = ~on_fibres(dict(enumerate(self.fibres(false_alarm))), hot.shape)
         hot[self._isolated(-float(ndtri(false_alarm / 2)), elsewhere)] = True
         return hot
 
@@ -179,10 +185,10 @@ def threshold(false_alarm: float) -> float:
     return -float(ndtri(false_alarm / 3))
 
 
-def on_fibres(fibres: list[Array], shape: tuple[int, ...]) -> Array:
+def on_fibres(fibres: dict[int, Array], shape: tuple[int, ...]) -> Array:
     """Which entries lie on any of the marked fibres of each mode."""
     covered = np.zeros(shape, bool)
-    for k, marked in enumerate(fibres):
+    for k, marked in fibres.items():
         np.moveaxis(covered, k, -1)[marked] = True
     return covered
 

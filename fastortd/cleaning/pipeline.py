@@ -10,14 +10,14 @@ from ..solvers.driver import Convergence, Options
 from ..solvers.ortrd import Solution, solve_ortrd
 from ..unfoldings import ring_unfoldings
 from ..validation import unobserved_slices
-from .defects import Defects, as_scores
+from .defects import Defects, as_scores, on_fibres
 from .filters import Filters
 from .noise import first_profile, separate
 from .offsets import remove_common_offsets
 from .refit import FINEST, KnownNoise, Refit
 from .sampling import entries_of, robust_deviation, size_quantile
 from .settings import Settings
-from .slices import Survey
+from .slices import Survey, dead_fibres
 from .standardise import Standardiser
 
 
@@ -120,6 +120,10 @@ def _clean_good_part(
 ) -> tuple[ConvexStage, Array, Array, Defects]:
     """Standardise, let the convex model tame gross outliers and fill gaps, then refit."""
     Y, observed = survey.crop(Y), survey.crop_mask(observed)
+    dead = dead_fibres(Y, observed, settings.modes)
+    if dead:
+        alive = ~on_fibres(dead, Y.shape)
+        observed = alive if observed is None else alive & observed
     bounded = bool(settings.phi or settings.varrho)  # Bounds hold for the data as it was given.
     standardiser = Standardiser(Y, observed, centre=not bounded)
     even = np.ones([1] * Y.ndim)
@@ -148,6 +152,7 @@ def _clean_good_part(
     refit = Refit(standardiser, observed, data, profile, settings.modes, known)
     del data
     estimate, defects = refit.run(doubt)
+    defects.condemn(dead)
     low_rank = standardiser.undo(estimate, refit.profile)
     if settings.phi:
         np.clip(low_rank, -settings.phi, settings.phi, out=low_rank)

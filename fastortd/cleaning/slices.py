@@ -1,6 +1,7 @@
-"""Whole slices without information: finding them, setting them aside, and putting them back."""
+"""Slices and fibres without information: finding them, setting them aside, putting them back."""
 
 import numpy as np
+import scipy.ndimage
 
 from ..kernels.runtime import Array
 from ..validation import unobserved_slices
@@ -138,3 +139,24 @@ def _interpolate(slices: Array, good: Array, bad: Array) -> None:
     for index, position in zip(bad, np.interp(bad, good, np.arange(len(good))), strict=True):
         low, high = good[int(position)], good[int(np.ceil(position))]
         slices[index] = slices[low] + float(position % 1) * (slices[high] - slices[low])
+
+
+def dead_fibres(Y: Array, observed: Array | None, modes: list[int]) -> dict[int, Array]:
+    """Lone fibres that hold zero, or the data's extreme, throughout: dead or saturated pixels.
+
+    A dark spectrum fits any linear model, so no residual would give them away.
+    """
+    seen, found = np.broadcast_to(True, Y.shape) if observed is None else observed, {}
+    stuck = np.array([0, Y.min(), Y.max()])
+    for k in modes:
+        fibres, known = np.moveaxis(Y, k, -1), np.moveaxis(seen, k, -1)
+        middle = fibres[..., Y.shape[k] // 2]
+        dead = np.isin(middle, stuck)
+        rows, counted = fibres[dead], known[dead]
+        equal = (rows == middle[dead][:, None]) | ~counted
+        dead[dead] = equal.all(axis=1) & (counted.sum(axis=1) >= _ENOUGH)
+        if dead.any():  # A patch of them is a shadow, a highlight or a margin.
+            dead &= scipy.ndimage.uniform_filter(dead.astype(float), 3) < 0.4
+        if dead.any() and dead.mean() < _MOST_BAD:
+            found[k] = dead
+    return found

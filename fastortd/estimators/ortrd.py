@@ -176,7 +176,7 @@ class ORTRD(Decomposition):
         self.low_rank_, self.scores_ = cleaned.low_rank, cleaned.scores
         self.outliers_, self.threshold_ = cleaned.fibres, threshold(self.false_alarm)
         self.hot_entries_, self.bad_slices_ = cleaned.hot_entries, cleaned.bad_slices
-        self.flagged_ = self.hot_entries_ | on_fibres(self.outliers_, X.shape)
+        self.flagged_ = self.hot_entries_ | on_fibres(dict(enumerate(self.outliers_)), X.shape)
         for mode, indices in enumerate(self.bad_slices_):
             np.moveaxis(self.flagged_, mode, 0)[indices] = True
         replaced = self.flagged_

@@ -133,10 +133,17 @@ def settle_groups(
 
 @parallel_kernel
 def proximal_point(
-    worker: int, workers: int, Y: Array, excess: Array, divisor: Array, step: float, out: Array
+    worker: int,
+    workers: int,
+    Y: Array,
+    excess: Array,
+    divisor: Array,
+    step: float,
+    limit: float,
+    out: Array,
 ) -> None:
-    """out = Y - excess + step * excess / divisor"""
+    """out = Y - excess + step * (excess / divisor, clipped at the limit)"""
     part = slice(len(Y) * worker // workers, len(Y) * (worker + 1) // workers)
     data, values, divisors, target = Y[part], excess[part], divisor[part], out[part]
     for i in range(len(data)):
-        target[i] = data[i] - values[i] + step * (values[i] / divisors[i])
+        target[i] = data[i] - values[i] + step * min(max(values[i] / divisors[i], -limit), limit)

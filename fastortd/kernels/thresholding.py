@@ -79,7 +79,7 @@ def decompose(
 
     Values below a floor may be reported as zero. `accuracy` is the error allowed in a thresholded
     matrix, at least 1e-12 of its norm; matrices that the Gram route cannot resolve so finely go
-    through QR and SVD. With the spectra of a similar stack as a `hint`, large matrices of low rank
+    through an SVD. With the spectra of a similar stack as a `hint`, large matrices of low rank
     are iterated on instead.
     """
     count, flat = len(stack), stack.reshape(len(stack), -1)
@@ -96,7 +96,7 @@ def decompose(
             spectra.store(m, *found)
 
     def decompose_exactly(m: int) -> None:
-        triangle: Any = np.linalg.qr(flat[m].reshape(-1, widths[m]).astype(vectors.dtype), mode="r")
+        triangle = _square_factor(flat[m].reshape(-1, widths[m]).astype(vectors.dtype))
         if floors[m] == np.inf:
             spectra.store(m, np.linalg.svdvals(triangle), np.empty((0, widths[m])))
         else:
@@ -119,6 +119,28 @@ def decompose(
         _decompose(flat, pending, widths, grams, floors, accuracy, values, vectors, ranks)
     thread_map(decompose_exactly, np.flatnonzero(ranks == UNRESOLVED).tolist())
     return spectra
+
+
+def _square_factor(matrix: Array) -> Any:
+    """A small matrix with the same singular values and right vectors. `matrix` is overwritten.
+
+    For a tall matrix, two Gram matrices are several times faster than QR: rotated by the first
+    one's eigenvectors, the columns are so nearly orthogonal that the second loses nothing.
+    """
+    scale = np.abs(matrix).max()
+    if len(matrix) < 20 * matrix.shape[1] or not scale:
+        return np.linalg.qr(matrix, mode="r")
+    matrix /= scale
+    rotation = np.linalg.eigh(matrix.conj().T @ matrix)[1]
+    matrix = matrix @ rotation
+    gram = matrix.conj().T @ matrix
+    lengths = np.sqrt(gram.diagonal().real) + 1e-150
+    squares, second = np.linalg.eigh(gram / lengths / lengths[:, None])
+    return (
+        scale
+        * (np.sqrt(np.maximum(squares, 0))[:, None] * second.conj().T * lengths)
+        @ rotation.conj().T
+    )
 
 
 def reweight(

@@ -56,7 +56,7 @@ class Misfit:
             for kind, multipliers in zip(self.kinds, self.multipliers, strict=True):
                 views = excess.reshape(kind.shape), self._divisor.reshape(kind.shape)
                 settle_groups(*views, multipliers, kind.weight)
-        proximal_point(Y, excess, self._divisor, step, out)
+        proximal_point(Y, excess, self._divisor, step, np.inf, out)
 
     def value(self, excess: Array) -> float:
         """The cost at the last proximal point."""
@@ -103,6 +103,32 @@ class Misfit:
     def _zero_missing(self, tensor: Array) -> Array:
         if self._missing is not None:
             np.copyto(tensor, 0, where=self._missing)
+        return tensor
+
+
+class EntryMisfit(Misfit):
+    """Groups of one entry need no multipliers: their dual point is the excess, clipped."""
+
+    def proximal(self, Y: Array, excess: Array, step: float, sweeps: int, out: Array) -> None:
+        if self._base != self.softness + step:
+            self._base = self.softness + step
+            self._rebuild_divisor()
+        proximal_point(Y, excess, self._divisor, step, self.kinds[0].weight, out)
+
+    def value(self, excess: Array) -> float:
+        weight, outliers = self.kinds[0].weight, self.outliers(excess)
+        W = (excess - outliers) / self._divisor
+        return float(weight * np.abs(outliers).sum(dtype=float) + self.softness * inner(W, W) / 2)
+
+    def outliers(self, excess: Array) -> Array:
+        limit = self._divisor * self.kinds[0].weight
+        return excess - np.clip(excess, -limit, limit)
+
+    def make_feasible(self, W: Array) -> None:
+        weight = self.kinds[0].weight
+        np.clip(self._zero_missing(W), -weight, weight, out=W)
+
+    def _add_multipliers(self, tensor: Array) -> Array:
         return tensor
 
 

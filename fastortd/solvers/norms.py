@@ -29,6 +29,10 @@ class LowRankNorm(ABC):
         """Write what thresholding at `penalty` takes from each copy; return the rest's norm."""
 
     @abstractmethod
+    def dual_size(self, size: int) -> float:
+        """The size of the entries of a tensor that has a flat spectrum and a dual norm of one."""
+
+    @abstractmethod
     def _stack(self, copies: Array) -> Array:
         """The matrices whose nuclear norms are summed."""
 
@@ -84,21 +88,29 @@ class LowRankNorm(ABC):
 
 
 class TubalNorm(LowRankNorm):
-    """`weight` times the tubal nuclear norm of an (a, b, *tubes) tensor."""
+    """`weight` times the tubal nuclear norm of a tensor that is stored with mode `first` first."""
 
-    def __init__(self, shape: tuple[int, ...], weight: float = 1.0) -> None:
-        self._shape, self._fourier = shape, Fourier(shape[2:])
-        self.copies, self.weights = Copies([1]), weight * self._fourier.weights
-        self.widths = np.full(len(self.weights), min(shape[:2]))
+    def __init__(self, shape: tuple[int, ...], weight: float = 1.0, first: int = 0) -> None:
+        self._shape, self._axes = shape, np.roll(range(len(shape)), first)
+        a, b, *tubes = (shape[k] for k in self._axes)
+        self._fourier, self.copies = Fourier(tuple(tubes)), Copies([1])
+        self.weights = weight * self._fourier.weights
+        self.widths = np.full(len(self.weights), min(a, b))
 
     def clip(self, copies: Array, penalty: float, accuracy: float, out: Array) -> float:
         spectrum = self._stack(copies)
         norm = self._clip_stack(spectrum, penalty, accuracy, spectrum)
-        self._fourier.inverse(spectrum, out=tall(out.reshape(self._shape)))
+        self._fourier.inverse(spectrum, out=self._view(out))
         return norm
 
+    def dual_size(self, size: int) -> float:
+        return float(np.linalg.norm(self.weights) / (size / self.widths[0]) ** 0.5)
+
     def _stack(self, copies: Array) -> Array:
-        return self._fourier.forward(tall(copies.reshape(self._shape)))
+        return self._fourier.forward(self._view(copies))
+
+    def _view(self, copies: Array) -> Array:
+        return tall(copies.reshape(self._shape).transpose(self._axes))
 
 
 class UnfoldingNorm(LowRankNorm):
@@ -115,6 +127,9 @@ class UnfoldingNorm(LowRankNorm):
 
     def clip(self, copies: Array, penalty: float, accuracy: float, out: Array) -> float:
         return self._clip_stack(copies, penalty, accuracy, out)
+
+    def dual_size(self, size: int) -> float:
+        return float(self.weights.sum() / (size / self.widths.min()) ** 0.5)
 
     def _stack(self, copies: Array) -> Array:
         return copies

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..kernels.runtime import Array
-from .consensus import ConsensusStep
 from .driver import Convergence, Options, solve
-from .misfit import Groups, Misfit
+from .general import solve_general
+from .misfit import Groups
 from .norms import TubalNorm
-from .penalty import Penalty
 from .pursuit import PursuitStep
 from .scaling import unit_scale
 
@@ -30,13 +29,10 @@ def solve_ortpca(X: Array, observed: Array | None, lam: float, options: Options)
         convergence = solve(pursuit, options)
         return Solution(convergence, pursuit.low_rank(), pursuit.misfits, pursuit.basis())
 
-    samples, scale = Groups.spanning(X.shape, 1, X.ndim, lam), unit_scale(X)
-    X = np.divide(X, scale, order="C")
-    norms = samples.norms(X).ravel()
-    penalty = Penalty(0.1 * (float(norms.mean()) or 1.0) / lam, X.size)
-    misfit = Misfit(X, [samples], 0.0, observed)
-    step = ConsensusStep(X, TubalNorm(X.shape), misfit, penalty, options.tol, scale)
-    convergence, low_rank = solve(step, options), step.low_rank()
-    misfits = samples.norms((X - low_rank) * observed).ravel() / np.where(norms > 0, norms, 1)
-    low_rank *= scale
-    return Solution(convergence, low_rank, misfits, None)
+    samples = Groups.spanning(X.shape, 1, X.ndim, lam)
+    split = solve_general(X, observed, TubalNorm(X.shape), [samples], noisy=False, options=options)
+    scale = unit_scale(X)
+    norms, errors = (
+        samples.norms(np.divide(A, scale, order="C")).ravel() for A in (X, split.sparse)
+    )
+    return Solution(split.convergence, split.low_rank, errors / np.where(norms > 0, norms, 1), None)

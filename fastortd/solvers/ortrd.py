@@ -7,15 +7,11 @@ import numpy as np
 from ..kernels.runtime import Array
 from ..unfoldings import ring_unfoldings
 from .bounded import BoundedStep
-from .consensus import ConsensusStep
 from .driver import Convergence, Options, solve
-from .misfit import Groups, Misfit
+from .general import solve_general
+from .misfit import Groups
 from .norms import UnfoldingNorm
-from .penalty import Penalty
-from .scaling import unit_scale, working_copy
-
-_FIRST_PENALTY = 14.0  # Per copy of T. Large, so that gross outliers leave T within a few steps.
-_LEAST_PENALTY = 0.2  # Far below the data term's own curvature, the copies agree too slowly.
+from .scaling import unit_scale
 
 
 @dataclass(frozen=True)
@@ -73,20 +69,11 @@ def solve_ortrd(Y: Array, observed: Array | None, problem: Problem, options: Opt
 def _solve_unbounded(
     Y: Array, observed: Array | None, problem: Problem, options: Options
 ) -> Solution:
-    scale = unit_scale(Y)
-    norm = UnfoldingNorm(ring_unfoldings(Y.shape), problem.lam * problem.alpha / scale)
-    kinds = [_fibres(Y.shape, k, tau / scale) for k, tau in problem.tau.items()]
-    dual_sizes = [kind.weight / kind.shape[1] ** 0.5 for kind in kinds]
-    dual_sizes.append(norm.weights.sum() / (Y.size / norm.widths.min()) ** 0.5)
-    scaled, least = working_copy(Y, scale, dual_sizes, options.tol)
-    count = len(norm.copies)
-    penalty = Penalty(count * _FIRST_PENALTY, count * Y.size, count * max(least, _LEAST_PENALTY))
-    misfit = Misfit(scaled, kinds, 1.0, observed)
-    step = ConsensusStep(scaled, norm, misfit, penalty, options.tol, scale * scale)
-    convergence, low_rank = solve(step, options), step.low_rank()
-    sparse = np.multiply(step.outliers(low_rank), scale, dtype=Y.dtype)
-    latent = Shares(sparse, dict(zip(problem.tau, misfit.multipliers, strict=True)))
-    return Solution(convergence, np.multiply(low_rank, scale, dtype=Y.dtype), sparse, latent)
+    norm = UnfoldingNorm(ring_unfoldings(Y.shape), problem.lam * problem.alpha)
+    kinds = [_fibres(Y.shape, k, tau) for k, tau in problem.tau.items()]
+    split = solve_general(Y, observed, norm, kinds, noisy=True, options=options)
+    latent = Shares(split.sparse, dict(zip(problem.tau, split.multipliers, strict=True)))
+    return Solution(split.convergence, split.low_rank, split.sparse, latent)
 
 
 def _solve_bounded(

@@ -1,0 +1,176 @@
+"""A drop-in for TensorLy 0.10's ``robust_pca``: the same arguments give the same iterates."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import wraps
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .kernels.multipliers import BLOCK, update_entries
+from .kernels.runtime import Array, threads
+from .kernels.thresholding import decompose, reweight
+from .unfoldings import Copies, mode_unfoldings
+from .validation import check_number, real_array
+
+__all__ = ["accelerated_tensorly", "patch_tensorly", "robust_pca", "unpatch_tensorly"]
+
+_HOMES = "tensorly.decomposition", "tensorly.decomposition.robust_decomposition"
+_originals: dict[Any, Callable[..., Any]] = {}
+
+
+def robust_pca(
+    X: ArrayLike,
+    mask: ArrayLike | None = None,
+    tol: float = 1e-6,
+    reg_E: float = 1.0,
+    reg_J: float = 1.0,
+    mu_init: float = 1e-4,
+    mu_max: float = 1e10,
+    learning_rate: float = 1.1,
+    n_iter_max: int = 100,
+    return_errors: bool = False,
+    verbose: int = 1,
+) -> tuple[Array, Array] | tuple[Array, Array, list[float]]:
+    """Split X into D + E, minimising ``reg_J * sum_k ||D_(k)||_* + reg_E * ||mask * E||_1``.
+
+    It runs ADMM with a penalty that grows from `mu_init` by `learning_rate` up to `mu_max`, for
+    `n_iter_max` iterations or until both constraints hold to the absolute tolerance `tol`. As in
+    TensorLy, running out of iterations is silent, and the result need not be the optimum;
+    ``RobustDecomposition("tucker")`` solves the same model to a duality gap.
+
+    `mask` is 1 where X is observed and 0 where it is missing, or any weights, and broadcasts to X.
+    NaN under a zero counts as zero. Returns (D, E), and with `return_errors` also the norm of
+    X - D - E after each iteration.
+    """
+    X, weights = _checked(X, mask)
+    for name, value in ("mu_init", mu_init), ("mu_max", mu_max), ("learning_rate", learning_rate):
+        check_number(name, value)
+    for name, value in ("reg_E", reg_E), ("reg_J", reg_J):
+        check_number(name, value, zero=True)
+
+    modes, flat = _Modes(X), X.reshape(-1)
+    D, E, U, shared = (np.zeros_like(flat) for _ in range(4))
+    mu, errors, energies = float(mu_init), [], np.empty(-(-X.size // BLOCK))
+    with threads(None):
+        for iteration in range(n_iter_max):
+            next_mu = float(min(mu * learning_rate, mu_max))
+            modes.clip(reg_J / mu, out=shared)
+            update_entries(
+                flat, weights, X.ndim, reg_E / mu, mu / next_mu, D, E, U, shared, energies
+            )
+            errors.append(np.sqrt(energies.sum()))
+            if iteration > 1 and errors[-1] <= tol and modes.distance_from(D) <= tol:
+                if verbose:
+                    print(f"\nConverged in {iteration} iterations")
+                break
+            modes.advance(shared, mu / next_mu)
+            mu = next_mu
+    parts = D.reshape(X.shape), E.reshape(X.shape)
+    return (*parts, errors) if return_errors else parts
+
+
+def patch_tensorly() -> None:
+    """Make ``tensorly.decomposition.robust_pca`` run this one whenever its backend is NumPy.
+
+    A name that was imported from there before this call still refers to TensorLy's own.
+    """
+    tensorly = import_module("tensorly")
+    if _originals:
+        return
+    _originals.update({home: home.robust_pca for home in map(import_module, _HOMES)})
+    original = tensorly.decomposition.robust_pca
+
+    @wraps(original)
+    def dispatch(*arguments: Any, **options: Any) -> Any:
+        ours = _originals and tensorly.get_backend() == "numpy"
+        return (robust_pca if ours else original)(*arguments, **options)
+
+    for home in _originals:
+        home.robust_pca = dispatch
+
+
+def unpatch_tensorly() -> None:
+    """Undo `patch_tensorly`."""
+    while _originals:
+        home, original = _originals.popitem()
+        home.robust_pca = original
+
+
+@contextmanager
+def accelerated_tensorly() -> Iterator[None]:
+    """`patch_tensorly` for the length of a ``with`` block."""
+    was_patched = bool(_originals)
+    patch_tensorly()
+    try:
+        yield
+    finally:
+        if not was_patched:
+            unpatch_tensorly()
+
+
+class _Modes:
+    """Each mode's matrix to threshold: D plus that mode's multiplier over mu.
+
+    A matrix's two modes are each other's transposes, so they share one.
+    """
+
+    def __init__(self, X: Array) -> None:
+        counts = Counter(sorted(mode_unfoldings(X.shape), reverse=True))
+        self._copies = Copies(unfolding.lead for unfolding in counts)
+        self._widths = np.array([unfolding.width for unfolding in counts])
+        self._counts = list(counts.values())
+        self._matrices = np.zeros((len(counts), X.size), X.dtype)
+        self._clipped = np.zeros_like(self._matrices)
+        self._accuracy = max(3e-9, float(np.finfo(X.dtype).eps)) * float(np.linalg.norm(X))
+        self._all_below = True
+
+    def clip(self, threshold: float, out: Array) -> None:
+        """Sum, over the modes, what thresholding removes from their matrices."""
+        matrices, clipped = self._matrices, self._clipped
+        # While mu is small nothing survives, and the Frobenius norm shows that cheaply.
+        self._all_below = self._all_below and float(max(map(np.linalg.norm, matrices))) <= threshold
+        if self._all_below:
+            clipped[:] = matrices
+        else:
+            spectra = decompose(matrices, threshold, self._accuracy, self._widths)
+            shares = spectra.clipped(np.full(len(matrices), threshold))
+            reweight(matrices, spectra, shares, clipped, rest=1.0)
+        for m, count in enumerate(self._counts):
+            copy = Copies(self._copies.leads[m : m + 1])
+            copy.gather([(count, clipped[m : m + 1])], out, base=out if m else None)
+
+    def distance_from(self, D: Array) -> float:
+        """The largest distance of a thresholded matrix from D."""
+        terms = [(1.0, self._matrices), (-1.0, self._clipped)]
+        differences = self._copies.add_to_each(-1.0, D, terms, self._matrices)
+        return float(max(map(np.linalg.norm, differences)))
+
+    def advance(self, shared: Array, decay: float) -> None:
+        self._copies.add_to_each(1.0, shared, [(decay, self._clipped)], self._matrices)
+
+
+def _checked(X: ArrayLike, mask: ArrayLike | None) -> tuple[Array, Array]:
+    """X in C order, and flat weights for its entries, which are empty without a mask."""
+    X = np.asarray(X)
+    if X.dtype.kind == "c":
+        real_array(X.real, "X", min_order=1)
+        X = X.astype(np.complex64 if X.itemsize == 8 else complex, copy=False)
+    else:
+        X = real_array(X, "X", min_order=1)
+    weights = np.empty(0, X.real.dtype)
+    if mask is not None:
+        given = real_array(mask, "mask", min_order=0)
+        if not np.all(given >= 0):
+            raise ValueError("mask must hold non-negative weights")
+        try:
+            weights = np.broadcast_to(given, X.shape).astype(X.real.dtype, order="C").reshape(-1)
+        except ValueError:
+            raise ValueError(f"mask has shape {given.shape}, but X has shape {X.shape}") from None
+        X = np.where((given == 0) & ~np.isfinite(X), 0, X)
+    if not np.isfinite(X).all():
+        raise ValueError("X contains NaN or infinity outside the mask's zeros")
+    return np.require(X, requirements=["C", "W"]), weights

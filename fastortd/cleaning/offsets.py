@@ -43,11 +43,21 @@ def remove_common_offsets(tensor: Array, observed: Array | None = None) -> None:
             across = min(shares, key=shares.__getitem__)
             rows = np.moveaxis(means, across, -1)
             offsets = _sparse_part(rows.reshape(-1, rows.shape[-1]), signals[across])
+            offsets = np.moveaxis(offsets.reshape(rows.shape), -1, across)
+            if offsets.any():  # Junk has a mean too, but it is not constant.
+                tamed -= means if observed is None else means * observed
+                offsets *= offsets**2 > _scatter(tamed, mode, across, signals[across].basis)
             if np.mean(offsets != 0) < _MANY:
                 offsets *= np.abs(offsets) > _GROSS * signals[across].noise
-            offsets = np.moveaxis(offsets.reshape(rows.shape), -1, across)
             if offsets.any():
                 tensor -= offsets if observed is None else offsets * observed
+
+
+def _scatter(centred: Array, mode: int, across: int, basis: Array) -> Array:
+    """Each fibre's mean square without the signal along `across`. `centred` is overwritten."""
+    rows, basis = np.moveaxis(centred, across, -1), basis.astype(centred.dtype)
+    rows -= rows @ basis.T @ basis
+    return np.square(centred, out=centred).mean(axis=mode, keepdims=True)
 
 
 def _centred_signal(tensor: Array, observed: Array | None, means: Array, mode: int) -> _Signal:
@@ -78,4 +88,7 @@ def _sparse_part(rows: Array, signal: _Signal) -> Array:
         offsets = residuals * (sizes > limits)
         gains = variances / (variances + 0.3 * (limits**2 - noise**2))
     fitting = MAD_TO_DEVIATION * np.median(sizes, axis=1, keepdims=True) < noise
-    return offsets * fitting
+    # Offsets far larger than what the subspace leaves of the row are the search going astray.
+    left = (rows - level) - (rows - level) @ basis.T @ basis
+    needed = np.vecdot(offsets, offsets) < 3 * np.vecdot(left, left)
+    return offsets * (fitting & needed[:, None])

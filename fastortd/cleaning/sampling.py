@@ -20,7 +20,7 @@ def chosen(size: int, most: int) -> Array:
 def entries_of(tensor: Array, observed: Array | None) -> Array:
     index = chosen(tensor.size, 2**13)
     if observed is None:
-        return tensor.flat[index]
+        return tensor.take(index) if tensor.flags.c_contiguous else tensor.flat[index]
     sample = tensor.flat[index[observed.flat[index]]]
     return sample if sample.size > 100 else tensor[observed]
 
@@ -48,7 +48,8 @@ def row_medians(rows: Array) -> Array:
 def size_quantile(tensor: Array, observed: Array | None, share: float) -> float:
     """The magnitude that this share of the entries stays under."""
     sample = np.abs(entries_of(tensor, observed))
-    return float(np.quantile(sample, share)) if sample.size else 0.0
+    place = int(share * sample.size)
+    return float(np.partition(sample, place)[place]) if sample.size else 0.0
 
 
 def robust_deviation(tensor: Array, observed: Array | None) -> float:

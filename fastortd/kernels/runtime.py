@@ -129,7 +129,7 @@ def _start_threads() -> None:
     other a hundredfold. The runtime reads this variable once, when Numba loads it."""
     unset = "GOMP_SPINCOUNT" not in os.environ and "OMP_WAIT_POLICY" not in os.environ
     if unset:
-        os.environ["GOMP_SPINCOUNT"] = "6000"
+        os.environ["GOMP_SPINCOUNT"] = "15000"
     numba.get_num_threads()
     if unset:
         os.environ.pop("GOMP_SPINCOUNT", None)

@@ -29,7 +29,7 @@ def remove_common_offsets(tensor: Array, observed: Array | None = None) -> None:
     Entries that are not observed are zero, and stay so.
     """
     limit = 3 * size_quantile(tensor, observed, 0.99)
-    for mode in np.flatnonzero(np.array(tensor.shape) >= _SHORTEST):
+    for mode in np.flatnonzero(np.array(tensor.shape) >= _SHORTEST).tolist():
         counts = tensor.shape[mode] if observed is None else observed.sum(axis=mode, keepdims=True)
         tamed = np.clip(tensor, -limit, limit)  # One absurd entry is not an offset.
         means = tamed.sum(axis=mode, keepdims=True) / np.maximum(counts, 1)

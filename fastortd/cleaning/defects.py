@@ -13,8 +13,8 @@ from ..selection import MAD_TO_DEVIATION
 from .sampling import entries_of, robust_deviation, row_medians
 
 _SUSPECT = 3.7  # Fibres that score above this are down-weighted, whether or not they are reported.
-_CERTAIN = 40.0  # Above the threshold for any false-alarm rate.
 _HOT = 4.5  # The same for single entries.
+_CERTAIN = 40.0  # Above the threshold for any false-alarm rate.
 _SHORT = 16  # A fibre shorter than this says little by itself, so its surroundings count for more.
 _BUSIEST = 30  # However busy its surroundings, a fibre with this much of the noise's energy is bad.
 

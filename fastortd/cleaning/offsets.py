@@ -89,6 +89,7 @@ def _sparse_part(rows: Array, signal: _Signal) -> Array:
         gains = variances / (variances + 0.3 * (limits**2 - noise**2))
     fitting = MAD_TO_DEVIATION * np.median(sizes, axis=1, keepdims=True) < noise
     # Offsets far larger than what the subspace leaves of the row are the search going astray.
-    left = (rows - level) - (rows - level) @ basis.T @ basis
+    centred = rows - level
+    left = centred - centred @ basis.T @ basis
     needed = np.vecdot(offsets, offsets) < 3 * np.vecdot(left, left)
     return offsets * (fitting & needed[:, None])

@@ -79,9 +79,8 @@ def solve_as_given(
     if noise is None and (settings.lam is None or settings.tau is None):
         # The noise shows only once the outliers are out of the way.
         defaults = replace(settings, lam=None, tau=None, phi=None, varrho=None)
-        profile = _clean_good_part(Survey(Y, observed), Y, observed, defaults, Options(1e-2, 200))[
-            2
-        ]
+        survey = Survey(Y, observed)
+        profile = _clean_good_part(survey, Y, observed, defaults, Options(1e-2, 200))[2]
         noise = np.median(profile, keepdims=True)
     typical = 0.0 if noise is None else float(np.median(noise))
     size = size_quantile(Y, observed, 0.9)

@@ -142,12 +142,8 @@ class RobustDecomposition(Decomposition):
         self, X: Array, observed: Array | None, structure: Structure, options: Options
     ) -> tuple[Convergence, Array, Array]:
         first = structure.axis if self.outliers == "slices" else 0
-        is_ortpca = (self.low_rank, self.outliers, self.noise, self.low_rank_weight_) == (
-            "tubal",
-            "slices",
-            0,
-            1,
-        )
+        tubal_slices = self.low_rank == "tubal" and self.outliers == "slices"
+        is_ortpca = tubal_slices and self.noise == 0 and self.low_rank_weight_ == 1
         if is_ortpca and observed is None and first < 2:  # It has a faster step of its own.
             solution = solve_ortpca(
                 X.swapaxes(0, first), None, float(self.outlier_weight_), options

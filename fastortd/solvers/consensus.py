@@ -32,9 +32,8 @@ class ConsensusStep:
 
     def evaluate(self, move: Array) -> float:
         Z, P, count = self._Z, move.reshape(self._Z.shape), len(self._Z)
-        accuracy = max(
-            self._accuracy, 0.01 * min(self._penalty.guess, 0.01)
-        )  # Coarse while far off.
+        # Coarse while far off.
+        accuracy = max(self._accuracy, 0.01 * min(self._penalty.guess, 0.01))
         self._thresholded_norm = self._norm.clip(Z, self._penalty.value, accuracy, P)
         self._penalty.adapt(self.state, move)
         self._copies.gather([(-1 / count, Z), (2 / count, P)], self._excess, base=self._Y)

@@ -49,9 +49,7 @@ class Misfit:
 
     def proximal(self, Y: Array, excess: Array, step: float, sweeps: int, out: Array) -> None:
         """The proximal point V + step * W of V, given excess = Y - V."""
-        if self._base != self.softness + step:
-            self._base = self.softness + step
-            self._rebuild_divisor()
+        self._set_step(step)
         for _ in range(sweeps if len(self.kinds) > 1 else 1):
             for kind, multipliers in zip(self.kinds, self.multipliers, strict=True):
                 views = excess.reshape(kind.shape), self._divisor.reshape(kind.shape)
@@ -88,6 +86,11 @@ class Misfit:
         for kind in self.kinds:
             clip_groups(W.reshape(kind.shape), kind.weight)
 
+    def _set_step(self, step: float) -> None:
+        if self._base != self.softness + step:
+            self._base = self.softness + step
+            self._rebuild_divisor()
+
     def _rebuild_divisor(self) -> None:
         self._divisor[:] = self._base
         self._add_multipliers(self._divisor)
@@ -110,9 +113,7 @@ class EntryMisfit(Misfit):
     """Groups of one entry need no multipliers: their dual point is the excess, clipped."""
 
     def proximal(self, Y: Array, excess: Array, step: float, sweeps: int, out: Array) -> None:
-        if self._base != self.softness + step:
-            self._base = self.softness + step
-            self._rebuild_divisor()
+        self._set_step(step)
         proximal_point(Y, excess, self._divisor, step, self.kinds[0].weight, out)
 
     def value(self, excess: Array) -> float:

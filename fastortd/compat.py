@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from .kernels.multipliers import BLOCK, update_entries
 from .kernels.runtime import Array, threads
 from .kernels.thresholding import decompose, reweight
-from .unfoldings import Copies, mode_unfoldings
+from .unfoldings import mode_unfoldings
 from .validation import check_number, real_array
 
 __all__ = ["accelerated_tensorly", "patch_tensorly", "robust_pca", "unpatch_tensorly"]
@@ -53,22 +53,21 @@ def robust_pca(
         check_number(name, value, zero=True)
 
     modes, flat = _Modes(X), X.reshape(-1)
-    D, E, U, shared = (np.zeros_like(flat) for _ in range(4))
-    mu, errors, energies = float(mu_init), [], np.empty(-(-X.size // BLOCK))
+    D, E, U = (np.zeros_like(flat) for _ in range(3))
+    mu, errors = float(mu_init), []
     with threads(None):
         for iteration in range(n_iter_max):
             next_mu = float(min(mu * learning_rate, mu_max))
-            modes.clip(reg_J / mu, out=shared)
-            update_entries(
-                flat, weights, X.ndim, reg_E / mu, mu / next_mu, D, E, U, shared, energies
-            )
-            errors.append(np.sqrt(energies.sum()))
-            if iteration > 1 and errors[-1] <= tol and modes.distance_from(D) <= tol:
+            modes.clip(reg_J / mu)
+            energies = np.empty((-(-X.size // BLOCK), 1 + len(modes.counts)))
+            stacks = modes.counts, modes.clipped, modes.tensors
+            update_entries(flat, weights, reg_E / mu, mu / next_mu, D, E, U, *stacks, energies)
+            distances, mu = np.sqrt(energies.sum(axis=0)), next_mu
+            errors.append(distances[0])
+            if iteration > 1 and distances.max() <= tol:
                 if verbose:
                     print(f"\nConverged in {iteration} iterations")
                 break
-            modes.advance(shared, mu / next_mu)
-            mu = next_mu
     parts = D.reshape(X.shape), E.reshape(X.shape)
     return (*parts, errors) if return_errors else parts
 
@@ -113,44 +112,28 @@ def accelerated_tensorly() -> Iterator[None]:
 
 
 class _Modes:
-    """Each mode's matrix to threshold: D plus that mode's multiplier over mu.
+    """Each mode's tensor to threshold: D plus that mode's multiplier over mu.
 
-    A matrix's two modes are each other's transposes, so they share one.
+    Modes that stay equal share one: a matrix's two, and all of them until something survives.
     """
 
     def __init__(self, X: Array) -> None:
-        counts = Counter(sorted(mode_unfoldings(X.shape), reverse=True))
-        self._copies = Copies(unfolding.lead for unfolding in counts)
-        self._widths = np.array([unfolding.width for unfolding in counts])
-        self._counts = list(counts.values())
-        self._matrices = np.zeros((len(counts), X.size), X.dtype)
-        self._clipped = np.zeros_like(self._matrices)
+        self._modes = Counter(sorted(mode_unfoldings(X.shape), reverse=True))
         self._accuracy = max(3e-9, float(np.finfo(X.dtype).eps)) * float(np.linalg.norm(X))
-        self._all_below = True
+        self.counts = np.array([X.ndim])
+        self.tensors = self.clipped = np.zeros((1, X.size), X.dtype)
 
-    def clip(self, threshold: float, out: Array) -> None:
-        """Sum, over the modes, what thresholding removes from their matrices."""
-        matrices, clipped = self._matrices, self._clipped
-        # While mu is small nothing survives, and the Frobenius norm shows that cheaply.
-        self._all_below = self._all_below and float(max(map(np.linalg.norm, matrices))) <= threshold
-        if self._all_below:
-            clipped[:] = matrices
-        else:
-            spectra = decompose(matrices, threshold, self._accuracy, self._widths)
-            shares = spectra.clipped(np.full(len(matrices), threshold))
-            reweight(matrices, spectra, shares, clipped, rest=1.0)
-        for m, count in enumerate(self._counts):
-            copy = Copies(self._copies.leads[m : m + 1])
-            copy.gather([(count, clipped[m : m + 1])], out, base=out if m else None)
-
-    def distance_from(self, D: Array) -> float:
-        """The largest distance of a thresholded matrix from D."""
-        terms = [(1.0, self._matrices), (-1.0, self._clipped)]
-        differences = self._copies.add_to_each(-1.0, D, terms, self._matrices)
-        return float(max(map(np.linalg.norm, differences)))
-
-    def advance(self, shared: Array, decay: float) -> None:
-        self._copies.add_to_each(1.0, shared, [(decay, self._clipped)], self._matrices)
+    def clip(self, threshold: float) -> None:
+        """Find what thresholding removes from each tensor's unfolding."""
+        if self.clipped is self.tensors:
+            if np.linalg.norm(self.tensors) <= threshold:
+                return
+            self.counts = np.array(list(self._modes.values()))
+            self.tensors = np.tile(self.tensors, (len(self.counts), 1))
+            self.clipped = np.empty_like(self.tensors)
+        spectra = decompose(self.tensors, threshold, self._accuracy, list(self._modes))
+        shares = spectra.clipped(np.full(len(self.counts), threshold))
+        reweight(self.tensors, spectra, shares, self.clipped, rest=1.0)
 
 
 def _checked(X: ArrayLike, mask: ArrayLike | None) -> tuple[Array, Array]:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from .kernels.runtime import Array
 from .kernels.thresholding import decompose
 from .solvers.scaling import unit_scale
-from .unfoldings import Copies, Unfolding
+from .unfoldings import Unfolding
 from .validation import check_count, check_number, finite_array
 
 _STARTS, _MOST_SWEEPS = 3, 200
@@ -106,10 +106,10 @@ def _guess_ranks(X: Array, tol: float) -> Array:
     """Cutting a ring at bonds j and k gives an unfolding of rank r_j * r_k, if that fits."""
     equations, logs = [], []
     for j, k in combinations(range(X.ndim), 2):
-        width, lead = Unfolding.of(X.shape, j, k - j)
-        stack = Copies([lead]).spread(X.reshape(-1)).reshape(1, -1, width)
-        rank = _needed(decompose(stack, np.inf, 0.01 * tol * np.linalg.norm(X)).values[0], X, tol)
-        weight = 1.0 if rank < width else 1e-3  # A full rank is only a lower bound.
+        cut = Unfolding.of(X.shape, j, k - j)
+        spectra = decompose(X.reshape(1, -1), np.inf, 0.01 * tol * np.linalg.norm(X), [cut])
+        rank = _needed(spectra.values[0], X, tol)
+        weight = 1.0 if rank < cut.width else 1e-3  # A full rank is only a lower bound.
         equations.append(weight * np.isin(range(X.ndim), (j, k)))
         logs.append(weight * np.log(rank))
     solution = np.linalg.lstsq(np.array(equations), np.array(logs), rcond=1e-2)[0]

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .cores import cores_to_tensor, fit_cores
-from .kernels.folding import add_rotated
+from .kernels.folding import rotate
 from .kernels.runtime import Array
 from .solvers.misfit import Groups, Misfit
 from .solvers.norms import UnfoldingNorm
@@ -47,7 +47,7 @@ def unfold(X: ArrayLike, k: int) -> Array:
     lead, rows, transposed = _layout(X.shape, k)
     if transposed:
         return X.reshape(-1, rows).T
-    return _rotate(X, lead).reshape(rows, -1)
+    return rotate(X, lead).reshape(rows, -1)
 
 
 def fold(M: ArrayLike, k: int, shape: Sequence[int]) -> Array:
@@ -60,7 +60,7 @@ def fold(M: ArrayLike, k: int, shape: Sequence[int]) -> Array:
         )
     if transposed and M.flags.f_contiguous:
         return M.T.reshape(shape)
-    return _rotate(np.ascontiguousarray(M), M.size // lead).reshape(shape)
+    return rotate(np.ascontiguousarray(M), M.size // lead).reshape(shape)
 
 
 def nuclear_norm(X: ArrayLike, alpha: ArrayLike | None = None) -> float:
@@ -135,11 +135,3 @@ def _layout(shape: tuple[int, ...], k: int) -> tuple[int, int, bool]:
     order, k = len(shape), check_axis("k", k, len(shape))
     first = (k + (order + 1) // 2) % order
     return prod(shape[:first]), prod((shape * 2)[first : first + order // 2]), k == 0
-
-
-def _rotate(array: Array, lead: int) -> Array:
-    if lead in (1, array.size):
-        return array
-    rotated = np.empty(array.size, array.dtype)
-    add_rotated(lead, [(1.0, array.reshape(-1))], [], rotated)
-    return rotated

@@ -6,8 +6,9 @@ from fastortd.fourier import Fourier
 from fastortd.kernels.compression import Compression
 from fastortd.kernels.runtime import parallel_kernel
 from fastortd.kernels.shrinkage import clip_groups, group_norms, settle_groups, shrink_groups
-from fastortd.kernels.thresholding import decompose, threshold
+from fastortd.kernels.thresholding import decompose, reweight, threshold
 from fastortd.solvers.anderson import Anderson
+from fastortd.unfoldings import Unfolding
 
 
 def random_stack(rng, shape, dtype):
@@ -53,12 +54,21 @@ def test_thresholding_survives_hard_spectra(rng, values, tau, scale, height):
     np.testing.assert_allclose(found, (left * np.maximum(values - tau, 0)) @ right, atol=3e-12)
 
 
-def test_matrices_of_different_widths_share_a_stack(rng):
-    stack, widths = rng.standard_normal((3, 120_000)), np.array([100, 3, 40])
-    for row, width, found in zip(
-        stack, widths, decompose(stack, np.inf, widths=widths).values, strict=True
-    ):
-        np.testing.assert_allclose(found[:width], np.linalg.svdvals(row.reshape(-1, width)))
+@pytest.mark.parametrize("share", [0.1, 1.3])
+@pytest.mark.parametrize("dtype", [np.float64, np.complex128])
+@pytest.mark.parametrize("shape", [(5, 70, 60, 3), (2, 1, 9000, 3), (4, 3, 5, 2, 6)], ids=str)
+def test_every_unfolding_is_thresholded_in_place(rng, shape, dtype, share):
+    X = random_stack(rng, shape, dtype)
+    cuts = [(k, count) for k in range(X.ndim) for count in range(1, X.ndim)]
+    layouts, out = [Unfolding.of(shape, *cut) for cut in cuts], np.empty((len(cuts), X.size), dtype)
+    taus = np.array([share * np.sqrt(X.size / width) for width, _ in layouts])
+    spectra = decompose(X[None], taus, layouts=layouts)
+    reweight(X[None], spectra, 1 - spectra.clipped(taus), out)
+    for (k, count), tau, found in zip(cuts, taus, out, strict=True):
+        axes = np.roll(range(X.ndim), -k)
+        matrix = X.transpose(axes).reshape(np.prod(np.roll(shape, -k)[:count]), -1)
+        found = found.reshape(shape).transpose(axes).reshape(matrix.shape)
+        np.testing.assert_allclose(found, naive.svt(matrix[None], tau)[0], atol=1e-10)
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.complex128])

@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from ..kernels.copies import gather
+from ..kernels.folding import set_rows
 from ..kernels.runtime import Array
 from ..kernels.thresholding import Spectra, decompose, reweight
-from ..unfoldings import Copies, mode_unfoldings, ring_unfoldings
+from ..unfoldings import mode_unfoldings, ring_unfoldings
 from .noise import noise_level
 
 _CLEAR_GAIN = 0.9
@@ -20,10 +22,9 @@ class Filters:
 
     def __init__(self, shape: tuple[int, ...]) -> None:
         unfoldings = sorted(set(ring_unfoldings(shape)), reverse=True)
-        self._copies = Copies(unfolding.lead for unfolding in unfoldings)
         self._widths = np.array([unfolding.width for unfolding in unfoldings])
-        self._spectra = Spectra.empty(self._widths, np.dtype(float))
-        self._stack, self._fitted = np.empty((0, 0)), 0.0
+        self._spectra = Spectra.empty(unfoldings, np.dtype(float))
+        self._stack, self._fitted, self._size = np.empty((0, 0)), 0.0, int(np.prod(shape))
         self._own_unfoldings = {
             k: own for k, own in enumerate(mode_unfoldings(shape)) if own.width == shape[k]
         }
@@ -36,14 +37,13 @@ class Filters:
     def noise_level(self, tensor: Array, measured: float = 1.0) -> float:
         """Only the `measured` share of the entries has noise, and the filters fit some of those."""
         spare = max((measured - self._fitted) / (1 - self._fitted + 1e-9), 0.05 * measured)
-        return noise_level(self._spread(tensor), self._widths, measured) / spare**0.5
+        return noise_level(tensor.reshape(-1), self._unfoldings, measured) / spare**0.5
 
     def fit(self, tensor: Array, noise: float) -> None:
         widths, heights = self._widths[:, None], tensor.size / self._widths[:, None]
         self._edges = noise * (np.sqrt(heights) + np.sqrt(widths))[:, 0]
-        stack = self._spread(tensor)
         self._spectra = decompose(
-            stack, self._edges, 0.01 * self._edges, self._widths, self._spectra
+            tensor[None], self._edges, 0.01 * self._edges, self._unfoldings, self._spectra
         )
         energies = np.maximum(self._spectra.values, self._edges[:, None]) ** 2 / (
             noise**2 * heights
@@ -60,10 +60,9 @@ class Filters:
 
     def residual(self, tensor: Array) -> Array:
         """The tensor less the weighted mean of what the filters make of it."""
-        stack = self._spread(tensor)
-        reweight(stack, self._spectra, -self._trust[:, None] * self._gains, out=stack)
-        flat = tensor.reshape(-1)
-        return self._copies.gather([(1.0, stack)], np.empty_like(flat), flat).reshape(tensor.shape)
+        flat, stack = tensor.reshape(-1), self._copies(tensor.dtype)
+        reweight(flat[None], self._spectra, -self._trust[:, None] * self._gains, out=stack)
+        return gather([(1.0, stack)], np.empty_like(flat), flat).reshape(tensor.shape)
 
     def specialises_in(self, mode: int) -> bool:
         """Whether the most trusted filter acts on this mode's fibres, as on a cube's spectra."""
@@ -83,9 +82,10 @@ class Filters:
 
     def residual_share(self, dtype: np.dtype) -> Array:
         """How much of each entry's own value ends up in its residual."""
-        for m, (copy, width) in enumerate(zip(self._stack, self._widths, strict=True)):
-            copy.reshape(-1, width)[:] = self._trust[m] * self._rejected(m)
-        return self._copies.gather([(1.0, self._stack)], np.empty(self._stack.shape[1], dtype))
+        stack = self._copies(dtype)
+        for m, unfolding in enumerate(self._unfoldings):
+            set_rows(stack[m], *unfolding, self._trust[m] * self._rejected(m))
+        return gather([(1.0, stack)], np.empty(self._size, dtype))
 
     def denoise(self, tensor: Array) -> Array:
         """Where unfoldings have a clear rank, the estimate is also given those ranks in turn."""
@@ -96,14 +96,12 @@ class Filters:
             if 0 < rank < self._widths[m] and self._gains[m, rank - 1] > _CLEAR_GAIN
         ]
         for m in clear if len(self._widths) > 1 else []:
-            one = slice(m, m + 1)
-            copy, hint = Copies(self._copies.leads[one]), self._spectra.part(one)
-            stack = copy.spread(estimate, self._stack[one])
+            one, stack = slice(m, m + 1), estimate[None]
+            hint = self._spectra.part(one)
             spectra = decompose(
-                stack, self._edges[m], 0.01 * self._edges[m], self._widths[one], hint
+                stack, self._edges[m], 0.01 * self._edges[m], self._unfoldings[one], hint
             )
             reweight(stack, spectra, np.ones_like(spectra.values), out=stack)
-            copy.gather([(1.0, stack)], estimate)
         return estimate
 
     def fill(
@@ -141,7 +139,7 @@ class Filters:
         vectors = self._spectra.of(m)
         return np.maximum(1 - self._gains[m, : len(vectors)] @ vectors**2, 1e-9)
 
-    def _spread(self, tensor: Array) -> Array:
-        if self._stack.dtype != tensor.dtype or not self._stack.size:
-            self._stack = np.empty((len(self._widths), tensor.size), tensor.dtype)
-        return self._copies.spread(tensor.reshape(-1), self._stack)
+    def _copies(self, dtype: np.dtype) -> Array:
+        if self._stack.dtype != dtype or not self._stack.size:
+            self._stack = np.empty((len(self._widths), self._size), dtype)
+        return self._stack

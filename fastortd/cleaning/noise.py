@@ -6,9 +6,11 @@ Dividing by it whitens the noise and changes no rank.
 
 import numpy as np
 
+from ..kernels.folding import unfolded
 from ..kernels.runtime import Array, thread_map
 from ..kernels.thresholding import decompose
 from ..selection import MAD_TO_DEVIATION
+from ..unfoldings import Unfolding
 from .sampling import along, chosen, row_medians, slices_of
 
 _SAMPLE_SHAPE = 4000, 400
@@ -16,21 +18,20 @@ _UNEVEN = 1.8  # Texture alone makes some slices look noisier by up to about thi
 _QUANTILES = np.array([0.5, 0.65, 0.8])
 
 
-def noise_level(stack: Array, widths: Array, measured: float) -> float:
+def noise_level(tensor: Array, unfoldings: list[Unfolding], measured: float) -> float:
     """The least level at which white noise would give some unfolding's smaller singular values.
 
     Signal only ever raises them, so the most redundant unfolding is the one to trust.
     """
-    matrices = [
-        copy.reshape(-1, width) for copy, width in zip(stack, widths, strict=True) if width > 1
-    ]
-    return min((matrix_noise(matrix, measured) for matrix in matrices), default=0.0)
+    levels = (matrix_noise(tensor, *each, measured) for each in unfoldings if each.width > 1)
+    return min(levels, default=0.0)
 
 
-def matrix_noise(matrix: Array, measured: float = 1.0) -> float:
+def matrix_noise(tensor: Array, width: int, lead: int = 1, measured: float = 1.0) -> float:
     """Where gaps were filled from a model, the smallest values only echo that model."""
-    rows, cols = map(chosen, matrix.shape, _SAMPLE_SHAPE)
-    sample = matrix[rows].take(cols, axis=1) if len(cols) < matrix.shape[1] else matrix[rows]
+    rows, cols = map(chosen, (tensor.size // width, width), _SAMPLE_SHAPE)
+    sample = unfolded(tensor, width, lead, rows)
+    sample = sample.take(cols, axis=1) if len(cols) < width else np.ascontiguousarray(sample)
     values = decompose(sample[None], np.inf, 1e-7 * np.linalg.norm(sample)).values[0]
     rank, level, last = 0, np.inf, int(max(1 - 2.5 * (1 - measured), 0.5) * len(cols))
     for _ in range(2):  # Again without the signal, which uses up rows and columns.

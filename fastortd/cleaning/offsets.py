@@ -64,7 +64,7 @@ def _centred_signal(tensor: Array, observed: Array | None, means: Array, mode: i
     most, means = max(1000, 8 * tensor.shape[mode]), np.broadcast_to(means, tensor.shape)
     sample = slices_of(tensor, observed, mode, most) - slices_of(means, None, mode, most)
     sample = np.nan_to_num(sample).T
-    noise = matrix_noise(sample)
+    noise = matrix_noise(sample, sample.shape[1])
     squares, vectors = np.linalg.eigh(sample.T @ sample)
     above = squares > (1.05 * noise * np.sqrt(sample.shape).sum()) ** 2
     return _Signal(vectors[:, above].T, squares[above] / len(sample), noise)

@@ -7,25 +7,26 @@ twisted factorisations, vectorised across the eigenvalues. It halves the time of
 
 import numpy as np
 
-from .lapack import LEFT, LOWER, PLAIN, herk, hetrd, sterf, unmtr
+from .folding import block_runs, is_transposed, unfold_block
+from .lapack import ADJOINT, LEFT, LOWER, PLAIN, herk, hetrd, sterf, unmtr
 from .runtime import Array, kernel
 
 UNRESOLVED = -1
 _EPS = float(np.finfo(np.float64).eps)
-_GRAM_ROWS = 256
+_GRAM_ROWS, _GRAM_ENTRIES = 192, 2**13
 
 
 @kernel
-def gram_matrix(matrix: Array, gram: Array) -> None:
-    """One triangle of matrix^H matrix, in double precision whatever the matrix's own."""
-    rows, width = matrix.shape
-    block = np.empty(min(rows, _GRAM_ROWS) * width, gram.dtype)
-    for start in range(0, rows, _GRAM_ROWS):
-        source = matrix[start : start + _GRAM_ROWS].reshape(-1)
-        for i in range(source.size):
-            block[i] = source[i]
-        beta = 1.0 if start else 0.0
-        herk((LOWER, PLAIN, width, source.size // width, 1.0, block, width, beta, gram, width))
+def gram_matrix(tensor: Array, width: int, lead: int, part: int, parts: int, gram: Array) -> None:
+    """One triangle of M^H M, for one part of the rows of the unfolding M, in `gram`'s precision."""
+    height, step = tensor.size // width, max(_GRAM_ROWS, _GRAM_ENTRIES // width)
+    first, last = height * part // parts, height * (part + 1) // parts
+    block = np.empty(min(last - first, step) * width, gram.dtype)
+    for start in range(first, last, step):
+        rows, beta = min(step, last - start), 1.0 if start > first else 0.0
+        unfold_block(tensor, block_runs(tensor.size, width, lead, start, start + rows), block)
+        side, spacing = (ADJOINT, rows) if is_transposed(width, lead) else (PLAIN, width)
+        herk((LOWER, side, width, rows, 1.0, block, spacing, beta, gram, width))
 
 
 @kernel

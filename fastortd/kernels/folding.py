@@ -1,70 +1,125 @@
-"""Circular unfolding and folding, fused with the sums that solvers need.
+"""Circular unfolding and folding, whole or a block of rows at a time.
 
-Rotating a C-ordered tensor's modes is the transpose of one matrix: the modes that move to the back
-index its rows.
+Rotating a C-ordered tensor's modes is the transpose of one matrix: the first `lead` entries' worth
+of modes, which move to the back, index its rows. The last `width` entries' worth are then the
+unfolding's columns. Solvers never rotate: they fold blocks that stay in the cache.
 """
+
+from typing import Any
 
 import numpy as np
 
-from .runtime import Array, parallel_kernel
+from .runtime import Array, kernel, parallel_kernel
 
-Term = tuple[float, Array]
 _TILE = 64
+_index = np.uint64  # Spares the checks for negative indices, which stop loops from vectorising.
 
 
-def add_rotated(lead: int, rotated: list[Term], plain: list[Term], out: Array) -> None:
-    """out = the sum of the `plain` terms, plus that of the `rotated` ones with their modes rotated.
+def rotate(tensor: Array, lead: int) -> Array:
+    """The flat tensor with its first `lead` entries' worth of modes moved to the back."""
+    if lead in (1, tensor.size):
+        return tensor
+    rotated = np.empty(tensor.size, tensor.dtype)
+    _transpose(tensor.reshape(lead, -1), rotated)
+    return rotated
 
-    Arrays are flat, and the first `lead` entries' worth of modes move to the back. There are one or
-    two rotated terms and up to two plain ones; `out` may be one of those.
+
+def unfolded(tensor: Array, width: int, lead: int, rows: Array | None = None) -> Array:
+    """The matrix that the kernels see in a flat tensor, or some of its rows.
+
+    They take a transposed block for an adjoint, so it may be the unfolding's conjugate.
     """
-    (a, A), (b, B) = rotated[0], rotated[1] if rotated[1:] else (0.0, rotated[0][1])
-    (c, C), (d, D) = (*plain, (0.0, plain[0][1] if plain else out), (0.0, out))[:2]
-    weights = np.array([a, b, c, d], np.result_type(A, B, C, D))
-    _add_transposed(lead, A, B, C, D, weights, bool(plain), out)
+    chosen: Any = slice(None) if rows is None else rows
+    if not is_transposed.py_func(width, lead):
+        runs = tensor.reshape(lead, -1, width // lead).swapaxes(0, 1)
+        return runs[chosen].reshape(-1, width)
+    fibres = tensor.reshape(-1, width, tensor.size // lead).swapaxes(1, 2)
+    if rows is not None:
+        fibres = fibres[np.divmod(rows, fibres.shape[1])]
+    return fibres.reshape(-1, width).conj()
+
+
+def set_rows(tensor: Array, width: int, lead: int, row: Array) -> None:
+    """Make every row of a real unfolding equal to `row`."""
+    if is_transposed.py_func(width, lead):
+        tensor.reshape(-1, width, tensor.size // lead)[:] = row[:, None]
+    else:
+        tensor.reshape(lead, -1, width // lead)[:] = row.reshape(lead, 1, -1)
+
+
+@kernel
+def is_transposed(width: int, lead: int) -> bool:
+    """Whether the tensor is (before, width, after), so that blocks are (width, rows).
+
+    Otherwise it is (lead, rows, width / lead), and blocks are (rows, width).
+    """
+    return lead >= width
+
+
+@kernel
+def unfold_block(tensor: Array, runs: Array, block: Array) -> None:
+    for there, here, length, count, far, near in runs:
+        for line in range(count):
+            source, target = _index(there + line * far), _index(here + line * near)
+            for i in range(_index(length)):
+                block[target + i] = tensor[source + i]
+
+
+@kernel
+def fold_block(block: Array, runs: Array, tensor: Array) -> None:
+    for there, here, length, count, far, near in runs:
+        for line in range(count):
+            target, source = _index(there + line * far), _index(here + line * near)
+            for i in range(_index(length)):
+                tensor[target + i] = block[source + i]
+
+
+@kernel
+def block_runs(size: int, width: int, lead: int, start: int, stop: int) -> Array:
+    """Where rows `start` to `stop` of an unfolding lie, as groups of evenly spaced runs.
+
+    A group is its start in the tensor and in the block, the length and number of its runs, and
+    their spacing in the tensor and in the block.
+    """
+    rows = stop - start
+    if is_transposed(width, lead):
+        after = size // lead
+        first = start // after
+        runs = np.empty(((stop - 1) // after + 1 - first, 6), np.intp)
+        for b in range(first, first + len(runs)):
+            left, right = max(start, b * after), min(stop, (b + 1) * after)
+            there = left + b * (width - 1) * after
+            _set(runs[b - first], (there, left - start, right - left, width, after, rows))
+        return runs
+    after, runs = width // lead, np.empty((lead, 6), np.intp)
+    length, count = (rows * width, 1) if lead == 1 else (after, rows)
+    for b in range(lead):
+        _set(runs[b], (b * (size // lead) + start * after, b * after, length, count, after, width))
+    return runs
+
+
+@kernel
+def _set(row: Array, values: tuple[int, ...]) -> None:
+    for i in range(len(values)):
+        row[i] = values[i]
 
 
 @parallel_kernel
-def _add_transposed(
-    worker: int,
-    workers: int,
-    lead: int,
-    A: Array,
-    B: Array,
-    C: Array,
-    D: Array,
-    weights: Array,
-    with_plain: bool,
-    out: Array,
-) -> None:
-    a, b, c, d = weights[0], weights[1], weights[2], weights[3]
-    # Unsigned indices spare the checks for negative ones, which stop loops from vectorising.
-    index = np.uint64
-    rows, cols = len(out) // lead, lead
-    if rows == 1:
-        rows, cols = cols, rows
+def _transpose(worker: int, workers: int, matrix: Array, out: Array) -> None:
+    cols, rows = matrix.shape
+    source = matrix.reshape(-1)
     height = _TILE * max(_TILE // cols, 1)
     width = _TILE * _TILE // min(height, rows) if cols >= _TILE else cols
     across = (cols + width - 1) // width
-    tiles, tile = across * ((rows + height - 1) // height), np.empty(_TILE * _TILE, weights.dtype)
+    tiles, tile = across * ((rows + height - 1) // height), np.empty(_TILE * _TILE, out.dtype)
     for number in range(tiles * worker // workers, tiles * (worker + 1) // workers):
         top, left = number // across * height, number % across * width
-        tall, wide = index(min(height, rows - top)), index(min(width, cols - left))
+        tall, wide = _index(min(height, rows - top)), _index(min(width, cols - left))
         for j in range(wide):
-            start = index(top) + (index(left) + j) * index(rows)
-            if b:
-                for i in range(tall):
-                    tile[j * tall + i] = a * A[start + i] + b * B[start + i]
-            else:
-                for i in range(tall):
-                    tile[j * tall + i] = a * A[start + i]
-        # A single column is its own transpose, so it goes as one long row.
-        lines, length, step = (index(1), tall, index(1)) if cols == 1 else (tall, wide, tall)
-        for i in range(lines):
-            start = index(left) + (index(top) + i) * index(cols)
-            if with_plain:
-                for j in range(length):
-                    out[start + j] = tile[j * step + i] + c * C[start + j] + d * D[start + j]
-            else:
-                for j in range(length):
-                    out[start + j] = tile[j * step + i]
+            start = _index(top) + (_index(left) + j) * _index(rows)
+            for i in range(tall):
+                tile[j * tall + i] = source[start + i]
+        for i in range(tall):
+            start = _index(left) + (_index(top) + i) * _index(cols)
+            for j in range(wide):
+                out[start + j] = tile[j * tall + i]

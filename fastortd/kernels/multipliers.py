@@ -1,8 +1,10 @@
 """The entry-wise half of an iteration of TensorLy's `robust_pca`, in one pass."""
 
-from .runtime import Array, parallel_kernel
+import numpy as np
 
-BLOCK = 4096
+from .runtime import Array, kernel, parallel_kernel
+
+BLOCK = 1024
 
 
 @parallel_kernel
@@ -11,36 +13,51 @@ def update_entries(
     workers: int,
     X: Array,
     weights: Array,
-    order: int,
     threshold: float,
     decay: float,
     D: Array,
     E: Array,
     U: Array,
+    counts: Array,
     clipped: Array,
+    modes: Array,
     energies: Array,
 ) -> None:
     """Advance D, E and U, the multiplier of X = D + E over mu. `decay` is this mu over the next.
 
-    `clipped` brings the sum of what thresholding removed from each mode, and takes away the part of
-    the next matrices that they share. `energies` gets the squares of X - D - E by block.
+    Row m of `modes` stands for `counts[m]` modes, and thresholding has just removed `clipped[m]`
+    from it. It is replaced by the next tensor to threshold. By block, `energies` gets the squares
+    of X - D - E, then those of each thresholded tensor less D.
     """
-    blocks = len(energies)
+    blocks, order, shared = len(energies), counts.sum(), np.empty(BLOCK, X.dtype)
     for block in range(blocks * worker // workers, blocks * (worker + 1) // workers):
-        part = slice(block * BLOCK, (block + 1) * BLOCK)
-        x = X[part]
-        d = D[part]
-        e = E[part]
-        u = U[part]
-        shared = clipped[part]
-        weight = weights[part]
-        energy = 0.0
+        start = block * BLOCK
+        x, weight = X[start : start + BLOCK], weights[start:]
+        d, e, u = D[start:], E[start:], U[start:]
         for i in range(len(x)):
-            new = (x[i] + u[i] - e[i] + order * d[i] - shared[i]) / (order + 1)
+            shared[i] = x[i] + u[i] - e[i] + order * d[i]
+        for m in range(len(modes)):
+            removed, count = clipped[m, start:], counts[m]
+            for i in range(len(x)):
+                shared[i] -= count * removed[i]
+        energy, share = 0.0, 1 / (order + 1)
+        for i in range(len(x)):
+            new = shared[i] * share
             excess = x[i] - new + u[i]
             size, limit = abs(excess), threshold * weight[i] if len(weights) else threshold
             kept = excess * (limit / size) if size > limit else excess
-            energy += abs(kept - u[i]) ** 2
+            energy += _square(kept - u[i])
             shared[i] = new + decay * (new - d[i])
             d[i], e[i], u[i] = new, excess - kept, decay * kept
-        energies[block] = energy
+        energies[block, 0] = energy
+        for m in range(len(modes)):
+            removed, tensor, energy = clipped[m, start:], modes[m, start:], 0.0
+            for i in range(len(x)):
+                energy += _square(tensor[i] - removed[i] - d[i])
+                tensor[i] = shared[i] + decay * removed[i]
+            energies[block, 1 + m] = energy
+
+
+@kernel
+def _square(value: complex) -> float:
+    return np.float64(value.real) ** 2 + np.float64(value.imag) ** 2

@@ -1,22 +1,25 @@
 """Singular value decomposition and thresholding of a stack of matrices.
 
-A stack is a C-ordered array with one matrix per leading index. The matrices have the same number of
-entries but may differ in width, as a tensor's unfoldings do. The work is in the Gram matrix of the
-columns, so callers put the short side last.
+A stack is a C-ordered array with one matrix per leading index. With `layouts`, each is instead a
+flat tensor that is read as a (width, lead) unfolding, and a single tensor serves for all of them.
+The work is in the Gram matrix of the columns, so callers put the short side last.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .eigen import UNRESOLVED, gram_matrix, leading_eigenpairs
+from .folding import block_runs, fold_block, is_transposed, unfold_block, unfolded
 from .lapack import ADJOINT, PLAIN, multiply
 from .runtime import Array, kernel, parallel_kernel, thread_map
 from .subspace_iteration import leading_pairs
 
 _TASKS = 8  # A short stack is cut into about this many row blocks, to share among the cores.
-_BLOCK_ROWS = 256
+_BLOCK_ROWS, _BLOCK_ENTRIES = 192, 2**13
+Layouts = Sequence[tuple[int, int]] | Array
 LARGE = 700  # The width from which subspace iteration can beat the Gram route.
 
 
@@ -27,13 +30,15 @@ class Spectra(NamedTuple):
     vectors: Array  # (count, widest, widest); matrix m's fill the start of its block, row by row
     ranks: Array  # how many vectors each matrix has
     widths: Array
+    leads: Array
 
     @classmethod
-    def empty(cls, widths: Array, dtype: np.dtype) -> "Spectra":
+    def empty(cls, layouts: Layouts, dtype: np.dtype) -> "Spectra":
         """With no vectors yet. Memory that no vector is written to is never touched."""
+        widths, leads = np.array(layouts).T.copy()
         count, widest = len(widths), int(widths.max())
         vectors = np.empty((count, widest, widest), dtype)
-        return cls(np.zeros((count, widest)), vectors, np.zeros(count, np.intp), widths)
+        return cls(np.zeros((count, widest)), vectors, np.zeros(count, np.intp), widths, leads)
 
     def of(self, m: int) -> Array:
         """Matrix m's vectors, as rows."""
@@ -42,6 +47,10 @@ class Spectra(NamedTuple):
             .reshape(-1)[: self.ranks[m] * self.widths[m]]
             .reshape(-1, self.widths[m])
         )
+
+    def matrix(self, stack: Array, m: int) -> Array:
+        """The matrix of the stack that entry m describes."""
+        return unfolded(stack[m % len(stack)].reshape(-1), self.widths[m], self.leads[m])
 
     def part(self, which: slice) -> "Spectra":
         return Spectra(*(field[which] for field in self))
@@ -72,7 +81,7 @@ def decompose(
     stack: Array,
     floors: ArrayLike,
     accuracy: ArrayLike = 0.0,
-    widths: Array | None = None,
+    layouts: Layouts | None = None,
     hint: "Spectra | None" = None,
 ) -> Spectra:
     """The singular values above `floors` with their vectors, or all values if that is infinite.
@@ -82,21 +91,21 @@ def decompose(
     through an SVD. With the spectra of a similar stack as a `hint`, large matrices of low rank
     are iterated on instead.
     """
-    count, flat = len(stack), stack.reshape(len(stack), -1)
-    widths = np.full(count, stack.shape[-1]) if widths is None else widths
+    layouts = np.tile((stack.shape[-1], 1), (len(stack), 1)) if layouts is None else layouts
+    count, flat = len(layouts), stack.reshape(len(stack), -1)
     floors, accuracy = np.full(count, floors, float), np.full(count, accuracy, float)
-    spectra = Spectra.empty(widths, np.promote_types(stack.dtype, float))
-    values, vectors, ranks, _ = spectra
+    spectra = Spectra.empty(layouts, np.promote_types(stack.dtype, float))
+    values, vectors, ranks, widths, leads = spectra
     ranks[:] = UNRESOLVED
 
     def iterate(m: int) -> None:
         assert hint is not None
-        found = leading_pairs(flat[m].reshape(-1, widths[m]), floors[m], accuracy[m], hint.of(m))
+        found = leading_pairs(spectra.matrix(flat, m), floors[m], accuracy[m], hint.of(m))
         if found is not None:
             spectra.store(m, *found)
 
     def decompose_exactly(m: int) -> None:
-        triangle = _square_factor(flat[m].reshape(-1, widths[m]).astype(vectors.dtype))
+        triangle = _square_factor(spectra.matrix(flat, m).astype(vectors.dtype))
         if floors[m] == np.inf:
             spectra.store(m, np.linalg.svdvals(triangle), np.empty((0, widths[m])))
         else:
@@ -115,8 +124,8 @@ def decompose(
         )
         grams = np.empty((len(pending), parts // 2 * 2, widest**2), vectors.dtype)
         if grams.size:
-            _partial_grams(flat, pending, widths, grams)
-        _decompose(flat, pending, widths, grams, floors, accuracy, values, vectors, ranks)
+            _partial_grams(flat, pending, widths, leads, grams)
+        _decompose(flat, pending, widths, leads, grams, floors, accuracy, values, vectors, ranks)
     thread_map(decompose_exactly, np.flatnonzero(ranks == UNRESOLVED).tolist())
     return spectra
 
@@ -156,13 +165,11 @@ def reweight(
     `out` may be `stack`, or have a lower precision. The arithmetic is in the stack's own precision,
     unless that would miss `accuracy`.
     """
-    count = len(stack)
-    flat, flat_out = stack.reshape(count, -1), out.reshape(count, -1)
+    flat, flat_out = stack.reshape(len(stack), -1), out.reshape(len(out), -1)
     coarse = np.any(np.finfo(stack.dtype).eps * spectra.values[:, 0] > accuracy)
     like = np.empty(0, spectra.vectors.dtype if coarse else stack.dtype)
-    _reweight(
-        flat, spectra.widths, spectra.vectors, spectra.ranks, gains - rest, rest, like, flat_out
-    )
+    _, vectors, ranks, widths, leads = spectra
+    _reweight(flat, widths, leads, vectors, ranks, gains - rest, rest, like, flat_out)
 
 
 def threshold(stack: Array, thresholds: Array, out: Array) -> None:
@@ -183,15 +190,19 @@ def row_range(rows: int, part: int, parts: int) -> tuple[int, int]:
 
 @parallel_kernel
 def _partial_grams(
-    worker: int, workers: int, stack: Array, pending: Array, widths: Array, grams: Array
+    worker: int,
+    workers: int,
+    stack: Array,
+    pending: Array,
+    widths: Array,
+    leads: Array,
+    grams: Array,
 ) -> None:
     parts = grams.shape[1]
     for task in range(worker, len(grams) * parts, workers):
         job, part = divmod(task, parts)
-        width = widths[pending[job]]
-        matrix = stack[pending[job]].reshape(-1, width)
-        start, stop = row_range(len(matrix), part, parts)
-        gram_matrix(matrix[start:stop], grams[job, part, : width * width].reshape(width, width))
+        m = pending[job]
+        gram_matrix(stack[m % len(stack)], widths[m], leads[m], part, parts, grams[job, part])
 
 
 @parallel_kernel
@@ -201,6 +212,7 @@ def _decompose(
     stack: Array,
     pending: Array,
     widths: Array,
+    leads: Array,
     grams: Array,
     floors: Array,
     accuracy: Array,
@@ -212,15 +224,15 @@ def _decompose(
         m = pending[job]
         width = widths[m]
         gram = np.empty((width, width), grams.dtype)
+        entries = gram.reshape(-1)
         if grams.size:
-            entries = gram.reshape(-1)
             for i in range(len(entries)):
                 entries[i] = grams[job, 0, i]
             for part in range(1, grams.shape[1]):
                 for i in range(len(entries)):
                     entries[i] += grams[job, part, i]
         else:
-            gram_matrix(stack[m].reshape(-1, width), gram)
+            gram_matrix(stack[m % len(stack)], width, leads[m], np.intp(0), np.intp(1), entries)
         basis = vectors[m].reshape(-1)[: width * width].reshape(width, width)
         ranks[m] = leading_eigenpairs(gram, floors[m], accuracy[m], values[m], basis)
 
@@ -231,6 +243,7 @@ def _reweight(
     workers: int,
     stack: Array,
     widths: Array,
+    leads: Array,
     vectors: Array,
     ranks: Array,
     gains: Array,
@@ -238,12 +251,15 @@ def _reweight(
     like: Array,
     out: Array,
 ) -> None:
-    parts = workers if len(stack) < 4 * workers else 1
-    for task in range(worker, len(stack) * parts, workers):
+    parts = workers if len(out) < 4 * workers else 1
+    for task in range(worker, len(out) * parts, workers):
         m, part = divmod(task, parts)
         width, rank, source = widths[m], ranks[m], vectors[m].reshape(-1)
-        height = stack.shape[1] // width
-        blocks = 2 * -(-height // (2 * _BLOCK_ROWS))
+        height, most = stack.shape[1] // width, max(_BLOCK_ROWS, _BLOCK_ENTRIES // width)
+        blocks, transposed = (
+            min(2 * -(-height // (2 * most)), height),
+            is_transposed(width, leads[m]),
+        )
         basis, scaled = np.empty((rank, width), like.dtype), np.empty((rank, width), like.dtype)
         for j in range(rank):
             vector = source[j * width :]
@@ -255,20 +271,40 @@ def _reweight(
         operator = np.empty((width * whole, width), like.dtype)
         if whole:
             multiply(basis, ADJOINT, scaled, PLAIN, operator, 1.0, 0.0)
-        block = np.empty((_BLOCK_ROWS, width), like.dtype)
-        product = np.empty((_BLOCK_ROWS, width), like.dtype)
-        coordinates = np.empty((_BLOCK_ROWS, rank), like.dtype)
-        before, after = block.reshape(-1), product.reshape(-1)
+            for i in range(width):
+                operator[i, i] += rest
+        before, after = np.empty(most * width, like.dtype), np.empty(most * width, like.dtype)
         for number in range(blocks * part // parts, blocks * (part + 1) // parts):
             start, stop = row_range(height, number, blocks)
-            rows = stop - start
-            entries, target = stack[m, start * width :], out[m, start * width :]
-            for i in range(rows * width):
-                before[i] = entries[i]
+            runs, rows = block_runs(stack.shape[1], width, leads[m], start, stop), stop - start
+            unfold_block(stack[m % len(stack)], runs, before)
             if whole:
-                multiply(block[:rows], PLAIN, operator, PLAIN, product[:rows], 1.0, 0.0)
+                _times(before, rows, transposed, operator, PLAIN, after, 0.0)
             else:
-                multiply(block[:rows], PLAIN, basis, ADJOINT, coordinates[:rows], 1.0, 0.0)
-                multiply(coordinates[:rows], PLAIN, scaled, PLAIN, product[:rows], 1.0, 0.0)
-            for i in range(rows * width):
-                target[i] = after[i] + rest * before[i]
+                _times(before, rows, transposed, basis, ADJOINT, after, 0.0)
+                _times(after, rows, transposed, scaled, PLAIN, before, rest)
+            fold_block(after if whole else before, runs, out[m])
+
+
+@kernel
+def _times(
+    block: Array, rows: int, transposed: bool, factor: Array, op: Any, out: Array, keep: float
+) -> None:
+    """out = block @ op(factor) + keep * out, for flat blocks that may hold their adjoints."""
+    inner, cols = factor.shape if op == PLAIN else factor.shape[::-1]
+    source, target = block[: rows * inner], out[: rows * cols]
+    if transposed:
+        flipped = ADJOINT if op == PLAIN else PLAIN
+        multiply(
+            factor,
+            flipped,
+            source.reshape(inner, rows),
+            PLAIN,
+            target.reshape(cols, rows),
+            1.0,
+            keep,
+        )
+    else:
+        multiply(
+            source.reshape(rows, inner), PLAIN, factor, op, target.reshape(rows, cols), 1.0, keep
+        )

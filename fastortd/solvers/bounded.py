@@ -6,6 +6,7 @@ Every term of the objective gets a copy of its variable, and the data term ties 
 
 import numpy as np
 
+from ..kernels.copies import add_to_each, gather
 from ..kernels.runtime import Array
 from ..kernels.shrinkage import clip_groups
 from .misfit import Groups, inner
@@ -31,12 +32,12 @@ class BoundedStep:
         self._shape, self._Y, self._norm, self._terms = Y.shape, Y.reshape(-1), norm, terms
         self._observed = True if observed is None else observed.reshape(-1)
         self._phi, self._accuracy, self.unit = phi, 0.01 * tol, unit
-        self._rows = len(norm.copies), len(norm.copies) + (phi is not None)
+        self._rows = norm.copies, norm.copies + (phi is not None)
         self.state = np.zeros((self._rows[1] + sum(map(len, terms))) * Y.size)
         self.move_dtype, self._penalty = self.state.dtype, Penalty(3.0, self.state.size)
 
     def evaluate(self, move: Array) -> float:
-        t, copies = self._penalty.value, self._norm.copies
+        t = self._penalty.value
         (Z, Z_box, Z_latent), (P, P_box, P_latent) = self._split(self.state), self._split(move)
         self._norm.clip(Z, t, self._accuracy, P)
         P_box[:] = Z_box - self._within_box(Z_box)
@@ -49,7 +50,7 @@ class BoundedStep:
         self._penalty.adapt(self.state, move)
 
         T = np.sum(Z_box - 2 * P_box, axis=0)
-        T = copies.gather([(1.0, Z), (-2.0, P)], T, base=T) / self._rows[1]
+        T = gather([(1.0, Z), (-2.0, P)], T, base=T) / self._rows[1]
         S = np.mean(Z_latent - 2 * P_latent, axis=1)
         step_T = self._penalty.value / self._rows[1]
         step_S = self._penalty.value / Z_latent.shape[1]
@@ -63,7 +64,7 @@ class BoundedStep:
     def propose(self, move: Array) -> bool:
         move -= self.state
         P, P_box, P_latent = self._split(move)
-        self._norm.copies.add_to_each(1.0, self._T, [(1.0, P)], P)
+        add_to_each(1.0, self._T, [(1.0, P)], P)
         P_box += self._T
         P_latent += self._S[:, None]
         move *= RELAXATION
@@ -87,7 +88,7 @@ class BoundedStep:
     def _dual(self, move: Array) -> float:
         """A bound's support function is finite, so it absorbs what the other terms cannot."""
         t, (P, P_box, P_latent) = self._penalty.value, self._split(move)
-        nuclear = self._norm.copies.gather([(1 / t, P)], np.empty_like(self._Y))
+        nuclear = gather([(1 / t, P)], np.empty_like(self._Y))
         W, cost = self._observed * (nuclear + P_box.sum(axis=0) / t), 0.0
         for (own, *bounds), duals in zip(self._terms, P_latent, strict=True):
             if not bounds:

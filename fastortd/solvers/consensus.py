@@ -6,6 +6,7 @@ P_m / t is that term's dual point. The misfit's proximal map brings the copies t
 
 import numpy as np
 
+from ..kernels.copies import add_to_each, gather
 from ..kernels.runtime import Array
 from .misfit import Misfit, inner
 from .norms import LowRankNorm
@@ -21,14 +22,14 @@ class ConsensusStep:
         self, Y: Array, norm: LowRankNorm, misfit: Misfit, penalty: Penalty, tol: float, unit: float
     ) -> None:
         self._shape, self._Y, self._norm, self._misfit = Y.shape, Y.reshape(-1), norm, misfit
-        self._copies, self._accuracy, self.unit = norm.copies, 0.01 * tol, unit
+        self._accuracy, self.unit = 0.01 * tol, unit
         # A move also holds the dual points, whose rounding bounds the gap that can be reached.
         self.move_dtype = np.dtype(np.float32 if tol >= 1e-6 else Y.dtype)
-        self._Z = self._copies.spread(self._Y)
+        self._Z = np.tile(self._Y, (norm.copies, 1))
         self.state = self._Z.reshape(-1)
         self._penalty = penalty
         self._T, self._excess = np.empty_like(self._Y), np.empty_like(self._Y)
-        self._thresholded_is_primal = len(self._copies) == len(misfit.kinds) == 1
+        self._thresholded_is_primal = norm.copies == len(misfit.kinds) == 1
 
     def evaluate(self, move: Array) -> float:
         Z, P, count = self._Z, move.reshape(self._Z.shape), len(self._Z)
@@ -36,7 +37,7 @@ class ConsensusStep:
         accuracy = max(self._accuracy, 0.01 * min(self._penalty.guess, 0.01))
         self._thresholded_norm = self._norm.clip(Z, self._penalty.value, accuracy, P)
         self._penalty.adapt(self.state, move)
-        self._copies.gather([(-1 / count, Z), (2 / count, P)], self._excess, base=self._Y)
+        gather([(-1 / count, Z), (2 / count, P)], self._excess, base=self._Y)
         sweeps = 3 if self._penalty.changed else 1
         self._misfit.proximal(self._Y, self._excess, self._penalty.value / count, sweeps, self._T)
         return self._penalty.guess
@@ -47,7 +48,7 @@ class ConsensusStep:
 
     def propose(self, move: Array) -> bool:
         P = move.reshape(self._Z.shape)
-        self._copies.add_to_each(RELAXATION, self._T, [(RELAXATION, P), (-RELAXATION, self._Z)], P)
+        add_to_each(RELAXATION, self._T, [(RELAXATION, P), (-RELAXATION, self._Z)], P)
         return self._penalty.observe(move)
 
     def low_rank(self) -> Array:
@@ -67,7 +68,7 @@ class ConsensusStep:
         return self._misfit.outliers(self._excess).reshape(self._shape)
 
     def _thresholded(self, P: Array) -> Array:
-        return self._copies.gather([(1.0, self._Z), (-1.0, P)], np.empty_like(self._Y))
+        return gather([(1.0, self._Z), (-1.0, P)], np.empty_like(self._Y))
 
     def _primal(self, P: Array) -> float:
         if self._thresholded_is_primal:  # It is exactly low-rank, and its norm is known.
@@ -78,9 +79,9 @@ class ConsensusStep:
     def _dual(self, P: Array) -> float:
         """Sum the terms' dual points, make that feasible, share the change out, and scale back."""
         t = self._penalty.value
-        W = self._copies.gather([(1 / t, P)], np.empty_like(self._Y))
+        W = gather([(1 / t, P)], np.empty_like(self._Y))
         self._misfit.make_feasible(W)
         gain, energy = inner(W, self._Y), self._misfit.softness * inner(W, W)
-        change = self._copies.gather([(-1 / t, P)], W, base=W)
+        change = gather([(-1 / t, P)], W, base=W)
         scale = 1 / max(self._norm.dual_bound(P, change, t, self._accuracy), 1)
         return scale * gain - scale**2 * energy / 2

@@ -52,7 +52,7 @@ def solve_general(
     single = options.tol >= 1e-5 and 7 * least <= first and max(dual_sizes) <= 20 * min(dual_sizes)
     single = single and noisy  # Without noise, the penalty has to be free to fall very low.
     scaled = scaled.astype(np.float32 if single else float, order="C", copy=False)
-    least, count = max(least * single, _LEAST_PENALTY * noisy), len(norm.copies)
+    least, count = max(least * single, _LEAST_PENALTY * noisy), norm.copies
 
     entries = len(kinds) == 1 and kinds[0].shape[1] == 1
     misfit = (EntryMisfit if entries else Misfit)(scaled, kinds, float(noisy), observed)

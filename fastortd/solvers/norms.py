@@ -12,16 +12,17 @@ from typing import cast
 import numpy as np
 
 from ..fourier import Fourier, tall
+from ..kernels.copies import add_to_each
 from ..kernels.runtime import Array, thread_map
 from ..kernels.subspace_iteration import proven_norm
 from ..kernels.thresholding import Spectra, decompose, reweight
-from ..unfoldings import Copies, Unfolding
+from ..unfoldings import Unfolding
 
 
 class LowRankNorm(ABC):
-    copies: Copies
+    copies: int
     weights: Array  # One per matrix of the stack.
-    widths: Array
+    layouts: Array
     _spectra: Spectra | None = None
 
     @abstractmethod
@@ -38,50 +39,45 @@ class LowRankNorm(ABC):
 
     def value(self, tensor: Array, accuracy: float) -> float:
         """The norm, to about this relative accuracy, or a close upper bound on it."""
-        total = 0.0
-        for copies, part, hint in self._batches():
-            stack, widths = self._stack(copies.spread(tensor)), self.widths[part]
+        total, stack = 0.0, self._stack(tensor[None])
+        for part, hint in self._batches():
+            layouts = self.layouts[part]
             if hint:
-                norms = thread_map(partial(_nuclear_bound, stack, hint), range(len(stack)))
+                norms = thread_map(partial(_nuclear_bound, stack, hint), range(len(layouts)))
             else:
                 allowed = accuracy * float(np.linalg.norm(tensor)) / stack[0].size ** 0.25
-                norms = decompose(stack, np.inf, allowed, widths).values.sum(axis=1).tolist()
+                norms = decompose(stack, np.inf, allowed, layouts).values.sum(axis=1).tolist()
             total += float(self.weights[part] @ norms)
-            del stack
         return total
 
     def dual_bound(self, duals: Array, change: Array, penalty: float, accuracy: float) -> float:
         """An upper bound on the dual norm of sum(duals) / penalty + change."""
         bound = 0.0
-        for copies, part, hint in self._batches():
+        for part, hint in self._batches():
             own, limits = duals[part], penalty * self.weights[part]
             stack = self._stack(
-                copies.add_to_each(penalty / len(duals), change, [(1.0, own)], np.empty_like(own))
+                add_to_each(penalty / len(duals), change, [(1.0, own)], np.empty_like(own))
             )
             largest = hint and _proven_norms(stack, hint, limits, 10 * accuracy)
             if not largest:  # The largest singular value is accurate however coarse the rest are.
-                largest = decompose(stack, np.inf, np.inf, self.widths[part]).values[:, 0].tolist()
+                largest = decompose(stack, np.inf, np.inf, self.layouts[part]).values[:, 0].tolist()
             bound = max(bound, float(np.max(np.array(largest) / limits)))
             del stack
         return bound
 
-    def _batches(self) -> Iterator[tuple[Copies, slice, Spectra | None]]:
+    def _batches(self) -> Iterator[tuple[slice, Spectra | None]]:
         """Large copies go two at a time, to save memory. A hint comes where ranks are low."""
-        count = len(self.copies)
+        count = self.copies
         step = 2 if self._spectra and self._size > 2**21 else count
         for first in range(0, count, step):
             part = slice(first, first + step) if count > 1 else slice(None)
             hint = self._spectra and self._spectra.part(part)
-            yield (
-                Copies(self.copies.leads[part]),
-                part,
-                hint if hint and hint.are_few().all() else None,
-            )
+            yield part, hint if hint and hint.are_few().all() else None
 
     def _clip_stack(self, stack: Array, penalty: float, accuracy: float, out: Array) -> float:
         thresholds = penalty * self.weights
-        hint, self._size = self._spectra or Spectra.empty(self.widths, stack.dtype), stack[0].size
-        spectra = decompose(stack, thresholds, accuracy * thresholds, self.widths, hint)
+        hint, self._size = self._spectra or Spectra.empty(self.layouts, stack.dtype), stack[0].size
+        spectra = decompose(stack, thresholds, accuracy * thresholds, self.layouts, hint)
         clipped, self._spectra = spectra.clipped(thresholds), spectra
         reweight(stack, spectra, clipped, out, rest=1.0, accuracy=30 * accuracy * thresholds)
         return float(self.weights @ np.sum(spectra.values * (1 - clipped), axis=1))
@@ -93,9 +89,9 @@ class TubalNorm(LowRankNorm):
     def __init__(self, shape: tuple[int, ...], weight: float = 1.0, first: int = 0) -> None:
         self._shape, self._axes = shape, np.roll(range(len(shape)), first)
         a, b, *tubes = (shape[k] for k in self._axes)
-        self._fourier, self.copies = Fourier(tuple(tubes)), Copies([1])
+        self._fourier, self.copies = Fourier(tuple(tubes)), 1
         self.weights = weight * self._fourier.weights
-        self.widths = np.full(len(self.weights), min(a, b))
+        self.layouts = np.tile((min(a, b), 1), (len(self.weights), 1))
 
     def clip(self, copies: Array, penalty: float, accuracy: float, out: Array) -> float:
         spectrum = self._stack(copies)
@@ -104,7 +100,7 @@ class TubalNorm(LowRankNorm):
         return norm
 
     def dual_size(self, size: int) -> float:
-        return float(np.linalg.norm(self.weights) / (size / self.widths[0]) ** 0.5)
+        return float(np.linalg.norm(self.weights) / (size / self.layouts[0, 0]) ** 0.5)
 
     def _stack(self, copies: Array) -> Array:
         return self._fourier.forward(self._view(copies))
@@ -121,15 +117,14 @@ class UnfoldingNorm(LowRankNorm):
         for unfolding, weight in zip(unfoldings, weights, strict=True):
             merged[unfolding] += weight
         kept = sorted((unfolding for unfolding in merged if merged[unfolding] > 0), reverse=True)
-        self.copies = Copies(unfolding.lead for unfolding in kept)
-        self.widths = np.array([unfolding.width for unfolding in kept])
+        self.copies, self.layouts = len(kept), np.array(kept)
         self.weights = np.array([merged[unfolding] for unfolding in kept])
 
     def clip(self, copies: Array, penalty: float, accuracy: float, out: Array) -> float:
         return self._clip_stack(copies, penalty, accuracy, out)
 
     def dual_size(self, size: int) -> float:
-        return float(self.weights.sum() / (size / self.widths.min()) ** 0.5)
+        return float(self.weights.sum() / (size / self.layouts[-1, 0]) ** 0.5)
 
     def _stack(self, copies: Array) -> Array:
         return copies
@@ -137,15 +132,15 @@ class UnfoldingNorm(LowRankNorm):
 
 def _proven_norms(stack: Array, hint: Spectra, limits: Array, margin: float) -> list[float] | None:
     norms = [
-        proven_norm(stack[m].reshape(-1, width), hint.of(m), limits[m], margin)
-        for m, width in enumerate(hint.widths)
+        proven_norm(hint.matrix(stack, m), hint.of(m), limits[m], margin)
+        for m in range(len(limits))
     ]
     return None if None in norms else cast(list[float], norms)
 
 
 def _nuclear_bound(stack: Array, spectra: Spectra, m: int) -> float:
     """Exact along the known vectors; across them, the most that the energy there allows."""
-    vectors, matrix = spectra.of(m), stack[m].reshape(-1, spectra.widths[m])
+    vectors, matrix = spectra.of(m), spectra.matrix(stack, m)
     along, across = [], 0.0
     for block in np.array_split(matrix, len(matrix) // 64):
         along.append(block @ vectors.conj().T)

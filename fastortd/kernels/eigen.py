@@ -42,6 +42,11 @@ def leading_eigenpairs(
     diagonal, beside = np.empty(width), np.empty(width)
     tau, info = np.empty(width, gram.dtype), np.empty(1, np.int32)
     work = np.empty(64 * width + 4160, gram.dtype)
+    live, trace = width, 0.0
+    for i in range(width):
+        trace += gram[i, i].real
+    for i in range(width):  # A blank column's singular value is zero, however coarse the rest are.
+        live -= gram[i, i].real < 1e-28 * trace
     hetrd((LOWER, width, gram, width, diagonal, beside, tau, work, 8 * width, info))
     squares, scratch = np.empty(width), np.empty(width)
     if not _bisect_few(diagonal, beside, floor * floor, squares):
@@ -52,12 +57,12 @@ def leading_eigenpairs(
             squares[i] = -squares[i]
     rank = 0
     for i in range(width):
-        values[i] = np.sqrt(max(squares[i], 0.0))
+        values[i] = np.sqrt(max(squares[i], 0.0)) if i < live else 0.0
         rank += values[i] > floor
 
     rounding = _EPS * squares[0]
     accuracy = max(accuracy, 1e-12 * values[0])
-    finest = max(floor if floor < np.inf else 0.0, values[width - 1], np.sqrt(rounding))
+    finest = max(floor if floor < np.inf else 0.0, values[max(live - 1, 0)], np.sqrt(rounding))
     in_range = 1e-280 < squares[0] < np.inf or (squares[0] == 0 and 1e-140 < accuracy < np.inf)
     if info[0] or not in_range or rounding > accuracy * finest:
         return UNRESOLVED

@@ -30,9 +30,12 @@ def update_entries(
     of X - D - E, then those of each thresholded tensor less D.
     """
     blocks, order, shared = len(energies), counts.sum(), np.empty(BLOCK, X.dtype)
+    share, limits = 1 / (order + 1), np.empty(BLOCK)
+    for i in range(BLOCK):
+        limits[i] = threshold
     for block in range(blocks * worker // workers, blocks * (worker + 1) // workers):
         start = block * BLOCK
-        x, weight = X[start : start + BLOCK], weights[start:]
+        x, weight = X[start : start + BLOCK], weights[start : start + BLOCK]
         d, e, u = D[start:], E[start:], U[start:]
         for i in range(len(x)):
             shared[i] = x[i] + u[i] - e[i] + order * d[i]
@@ -40,20 +43,26 @@ def update_entries(
             removed, count = clipped[m, start:], counts[m]
             for i in range(len(x)):
                 shared[i] -= count * removed[i]
-        energy, share = 0.0, 1 / (order + 1)
+        # Loops vectorise only if they touch few arrays.
         for i in range(len(x)):
             new = shared[i] * share
-            excess = x[i] - new + u[i]
-            size, limit = abs(excess), threshold * weight[i] if len(weights) else threshold
-            kept = excess * (limit / size) if size > limit else excess
+            shared[i], d[i] = new + decay * (new - d[i]), new
+        for i in range(len(x)):
+            e[i] = x[i] - d[i] + u[i]
+        for i in range(len(weight)):
+            limits[i] = threshold * weight[i]
+        energy = 0.0
+        for i in range(len(x)):
+            excess, limit = e[i], limits[i]
+            kept = excess * (limit / abs(excess)) if abs(excess) > limit else excess
             energy += _square(kept - u[i])
-            shared[i] = new + decay * (new - d[i])
-            d[i], e[i], u[i] = new, excess - kept, decay * kept
+            e[i], u[i] = excess - kept, decay * kept
         energies[block, 0] = energy
         for m in range(len(modes)):
             removed, tensor, energy = clipped[m, start:], modes[m, start:], 0.0
             for i in range(len(x)):
                 energy += _square(tensor[i] - removed[i] - d[i])
+            for i in range(len(x)):
                 tensor[i] = shared[i] + decay * removed[i]
             energies[block, 1 + m] = energy
 

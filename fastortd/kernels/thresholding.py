@@ -13,12 +13,13 @@ from numpy.typing import ArrayLike
 
 from .eigen import UNRESOLVED, gram_matrix, leading_eigenpairs
 from .folding import block_runs, fold_block, is_transposed, unfold_block, unfolded
-from .lapack import ADJOINT, PLAIN, multiply
+from .lapack import ADJOINT, PLAIN, gemm, multiply
 from .runtime import Array, kernel, parallel_kernel, thread_map
 from .subspace_iteration import leading_pairs
 
 _TASKS = 8  # A short stack is cut into about this many row blocks, to share among the cores.
-_BLOCK_ROWS, _BLOCK_ENTRIES = 192, 2**13
+_SMALL_GRAM = 2**22  # Multiplications that are not worth sharing out.
+_BLOCK_ROWS, _BLOCK_ENTRIES, _STRIP = 192, 2**13, 64
 Layouts = Sequence[tuple[int, int]] | Array
 LARGE = 700  # The width from which subspace iteration can beat the Gram route.
 
@@ -122,6 +123,7 @@ def decompose(
             row_blocks(len(pending), flat.shape[1] // widest),
             max(flat.shape[1], 2**22) // (2 * widest**2),
         )
+        parts *= flat.shape[1] * widest > _SMALL_GRAM
         grams = np.empty((len(pending), parts // 2 * 2, widest**2), vectors.dtype)
         if grams.size:
             _partial_grams(flat, pending, widths, leads, grams)
@@ -166,10 +168,12 @@ def reweight(
     unless that would miss `accuracy`.
     """
     flat, flat_out = stack.reshape(len(stack), -1), out.reshape(len(out), -1)
-    coarse = np.any(np.finfo(stack.dtype).eps * spectra.values[:, 0] > accuracy)
-    like = np.empty(0, spectra.vectors.dtype if coarse else stack.dtype)
     _, vectors, ranks, widths, leads = spectra
-    _reweight(flat, widths, leads, vectors, ranks, gains - rest, rest, like, flat_out)
+    coarse = np.finfo(stack.dtype).eps * spectra.values[:, 0] > accuracy
+    for which, dtype in (coarse, vectors.dtype), (~coarse, stack.dtype):
+        if which.any():
+            operators = vectors, ranks, gains - rest, rest, np.empty(0, dtype)
+            _reweight(flat, np.flatnonzero(which), widths, leads, *operators, flat_out)
 
 
 def threshold(stack: Array, thresholds: Array, out: Array) -> None:
@@ -242,6 +246,7 @@ def _reweight(
     worker: int,
     workers: int,
     stack: Array,
+    pending: Array,
     widths: Array,
     leads: Array,
     vectors: Array,
@@ -251,9 +256,9 @@ def _reweight(
     like: Array,
     out: Array,
 ) -> None:
-    parts = workers if len(out) < 4 * workers else 1
-    for task in range(worker, len(out) * parts, workers):
-        m, part = divmod(task, parts)
+    parts = workers if len(pending) < 4 * workers else 1
+    for task in range(worker, len(pending) * parts, workers):
+        m, part = pending[task // parts], task % parts
         width, rank, source = widths[m], ranks[m], vectors[m].reshape(-1)
         height, most = stack.shape[1] // width, max(_BLOCK_ROWS, _BLOCK_ENTRIES // width)
         blocks, transposed = (
@@ -267,12 +272,10 @@ def _reweight(
                 basis[j, i], scaled[j, i] = vector[i], gains[m, j] * vector[i]
 
         # At a high rank, one product with the whole operator is cheaper than two thin ones.
-        whole = (2 * rank + height) * width < 2 * height * rank
+        whole = (rank + height) * width < 2 * height * rank
         operator = np.empty((width * whole, width), like.dtype)
         if whole:
-            multiply(basis, ADJOINT, scaled, PLAIN, operator, 1.0, 0.0)
-            for i in range(width):
-                operator[i, i] += rest
+            _operator(basis, scaled, rest, operator)
         before, after = np.empty(most * width, like.dtype), np.empty(most * width, like.dtype)
         for number in range(blocks * part // parts, blocks * (part + 1) // parts):
             start, stop = row_range(height, number, blocks)
@@ -284,6 +287,20 @@ def _reweight(
                 _times(before, rows, transposed, basis, ADJOINT, after, 0.0)
                 _times(after, rows, transposed, scaled, PLAIN, before, rest)
             fold_block(after if whole else before, runs, out[m])
+
+
+@kernel
+def _operator(basis: Array, scaled: Array, rest: float, out: Array) -> None:
+    """out = basis^H scaled + rest * I, which is Hermitian, so half of it is mirrored."""
+    rank, width = basis.shape
+    for top in range(0, width, _STRIP):
+        rows, left, strip = min(_STRIP, width - top), basis.reshape(-1)[top:], out[top:]
+        sizes = top + rows, rows, rank
+        gemm((PLAIN, ADJOINT, *sizes, 1.0, scaled, width, left, width, 0.0, strip, width))
+    for i in range(width):
+        out[i, i] += rest
+        for j in range(i):
+            out[j, i] = out[i, j].conjugate()
 
 
 @kernel

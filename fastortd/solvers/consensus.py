@@ -29,13 +29,12 @@ class ConsensusStep:
         self.state = self._Z.reshape(-1)
         self._penalty = penalty
         self._T, self._excess = np.empty_like(self._Y), np.empty_like(self._Y)
-        self._thresholded_is_primal = norm.copies == len(misfit.kinds) == 1
 
     def evaluate(self, move: Array) -> float:
         Z, P, count = self._Z, move.reshape(self._Z.shape), len(self._Z)
         # Coarse while far off.
         accuracy = max(self._accuracy, 0.01 * min(self._penalty.guess, 0.01))
-        self._thresholded_norm = self._norm.clip(Z, self._penalty.value, accuracy, P)
+        self._clip(P, accuracy)
         self._penalty.adapt(self.state, move)
         gather([(-1 / count, Z), (2 / count, P)], self._excess, base=self._Y)
         sweeps = 3 if self._penalty.changed else 1
@@ -53,27 +52,16 @@ class ConsensusStep:
 
     def low_rank(self) -> Array:
         """The solution whose objective `bounds` last gave."""
-        if not self._thresholded_is_primal:
-            return self._T.reshape(self._shape)
-        P = np.empty_like(self._Z)  # Once more at full precision, so that the rank is exact.
-        self._norm.clip(self._Z, self._penalty.value, self._accuracy, P)
-        return self._thresholded(P).reshape(self._shape)
+        return self._T.reshape(self._shape)
 
     def outliers(self, low_rank: Array) -> Array:
         """The sum of the S_k that go with `low_rank()`."""
-        if self._thresholded_is_primal:
-            return self._misfit.outliers_of_residual(self._Y - low_rank.reshape(-1)).reshape(
-                self._shape
-            )
         return self._misfit.outliers(self._excess).reshape(self._shape)
 
-    def _thresholded(self, P: Array) -> Array:
-        return gather([(1.0, self._Z), (-1.0, P)], np.empty_like(self._Y))
+    def _clip(self, P: Array, accuracy: float) -> None:
+        self._norm.clip(self._Z, self._penalty.value, accuracy, P)
 
     def _primal(self, P: Array) -> float:
-        if self._thresholded_is_primal:  # It is exactly low-rank, and its norm is known.
-            residual = self._Y - self._thresholded(P)
-            return self._thresholded_norm + self._misfit.value_of_residual(residual)
         return self._norm.value(self._T, self._accuracy) + self._misfit.value(self._excess)
 
     def _dual(self, P: Array) -> float:
@@ -85,3 +73,54 @@ class ConsensusStep:
         change = gather([(-1 / t, P)], W, base=W)
         scale = 1 / max(self._norm.dual_bound(P, change, t, self._accuracy), 1)
         return scale * gain - scale**2 * energy / 2
+
+
+class ThresholdedStep(ConsensusStep):
+    """For one copy and one kind of group. L is then a solution, whose objective is cheap.
+
+    Without noise, a small penalty settles L long before the dual point, and a large one does the
+    reverse. So once L has settled it is put by, and the first penalty comes back to prove it.
+    """
+
+    def __init__(
+        self, Y: Array, norm: LowRankNorm, misfit: Misfit, penalty: Penalty, tol: float, unit: float
+    ) -> None:
+        super().__init__(Y, norm, misfit, penalty, tol, unit)
+        self._tol, self._first_penalty = tol, penalty.value
+        self._recent: list[float] = []
+        self._best = np.inf, self._Z, penalty.value  # An objective, with its state and penalty.
+
+    def low_rank(self) -> Array:
+        """Thresholded once more at full precision, so that the rank is exact."""
+        _, Z, penalty = self._best
+        Z = Z.astype(float, copy=False)
+        P = np.empty_like(Z)
+        self._norm.clip(Z, penalty, self._accuracy, P)
+        return np.subtract(Z, P, out=P).reshape(self._shape)
+
+    def outliers(self, low_rank: Array) -> Array:
+        residual = self._Y - low_rank.reshape(-1)
+        return self._misfit.outliers_of_residual(residual).reshape(self._shape)
+
+    def _clip(self, P: Array, accuracy: float) -> None:
+        penalty = self._penalty
+        self._thresholded_norm = self._norm.clip(self._Z, penalty.value, accuracy, P)
+        if self._misfit.softness or penalty.is_held:
+            return
+        self._recent = [*self._recent[-2:], self._objective(P)]
+        if len(self._recent) == 3 and np.ptp(self._recent) < 0.3 * self._tol * self._recent[-1]:
+            self._put_by(self._recent[-1])
+            self._recent = []
+            penalty.hold(self._first_penalty / 2)
+
+    def _primal(self, P: Array) -> float:
+        self._put_by(self._objective(P))
+        return self._best[0]
+
+    def _objective(self, P: Array) -> float:
+        residual = gather([(-1.0, self._Z), (1.0, P)], np.empty_like(self._Y), base=self._Y)
+        return self._thresholded_norm + self._misfit.value_of_residual(residual)
+
+    def _put_by(self, objective: float) -> None:
+        if objective < self._best[0]:
+            self._best = objective, self._Z.copy(), self._penalty.value

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..kernels.runtime import Array
-from .consensus import ConsensusStep
+from .consensus import ConsensusStep, ThresholdedStep
 from .driver import Convergence, Options, solve
 from .misfit import EntryMisfit, Groups, Misfit
 from .norms import LowRankNorm
@@ -46,18 +46,21 @@ def solve_general(
 
     scaled = Y if scale == 1 else Y / scale
     size = float(np.linalg.norm(scaled)) / Y.size**0.5 or 1.0
-    first = _FIRST_PENALTY if noisy else 0.1 * size / min(dual_sizes)
+    first = _FIRST_PENALTY if noisy else 0.4 * size / min(dual_sizes)
     # The state holds the dual point times the penalty, so its rounding sets a least penalty.
     least = float(np.finfo(np.float32).eps) * size / (options.tol * min(dual_sizes))
     single = options.tol >= 1e-5 and 7 * least <= first and max(dual_sizes) <= 20 * min(dual_sizes)
-    single = single and noisy  # Without noise, the penalty has to be free to fall very low.
+    thresholded = norm.copies == len(kinds) == 1
+    # Without noise the penalty has to fall very low, and only one step comes back up for its proof.
+    single, least = single and (noisy or thresholded), least if noisy else least / 100
     scaled = scaled.astype(np.float32 if single else float, order="C", copy=False)
     least, count = max(least * single, _LEAST_PENALTY * noisy), norm.copies
 
     entries = len(kinds) == 1 and kinds[0].shape[1] == 1
     misfit = (EntryMisfit if entries else Misfit)(scaled, kinds, float(noisy), observed)
     penalty = Penalty(count * first, count * Y.size, count * least)
-    step = ConsensusStep(scaled, norm, misfit, penalty, options.tol, scale * divisor)
+    step_type = ThresholdedStep if thresholded else ConsensusStep
+    step = step_type(scaled, norm, misfit, penalty, options.tol, scale * divisor)
     convergence, low_rank = solve(step, options), step.low_rank()
     sparse = np.multiply(step.outliers(low_rank), scale, dtype=Y.dtype)
     return Split(

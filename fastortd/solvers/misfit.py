@@ -121,6 +121,12 @@ class EntryMisfit(Misfit):
         W = (excess - outliers) / self._divisor
         return float(weight * np.abs(outliers).sum(dtype=float) + self.softness * inner(W, W) / 2)
 
+    def value_of_residual(self, residual: Array) -> float:
+        if self.softness:
+            return super().value_of_residual(residual)
+        sizes = np.abs(self._zero_missing(residual), out=residual)
+        return self.kinds[0].weight * float(sizes.sum())  # Pairwise, so single precision is enough.
+
     def outliers(self, excess: Array) -> Array:
         limit = self._divisor * self.kinds[0].weight
         return excess - np.clip(excess, -limit, limit)

@@ -22,16 +22,27 @@ class Penalty:
         self.guess = 1.0  # At the relative gap, from the size of the last move.
         self._sample = np.sort(np.random.default_rng(0).integers(size, size=min(size, 2**14)))
         self._iteration, self._due, self._window = 0, 1, _FIRST_WINDOW
+        self._held, self._held_until = value, 0
         self._earlier: tuple[Array, Array] | None = None
+
+    @property
+    def is_held(self) -> bool:
+        """Whether a hold, or the time allowed to recover from it, is still running."""
+        return self._iteration < 1.2 * self._held_until
+
+    def hold(self, value: float) -> None:
+        """Move to `value` and stay there, for three times as many iterations as there have been."""
+        self._held, self._held_until = value, 4 * self._iteration
 
     def adapt(self, state: Array, dual: Array) -> None:
         """Perhaps change the penalty, and with it the dual half of the state, in place."""
         self._iteration += 1
         sampled = dual[self._sample].astype(float)
-        if self._iteration >= self._due:
+        holding = self._iteration < self._held_until
+        if holding or self._iteration >= self._due:
             primal = state[self._sample] - sampled
-            factor = self._factor(primal, sampled)
-            if factor != 1:
+            factor = self._held / self.value if holding else self._factor(primal, sampled)
+            if abs(factor - 1) > 1e-9:
                 state -= dual
                 dual *= factor
                 state += dual

@@ -74,7 +74,8 @@ def speed(data, _):
     header("case", "shape", "tol", "time", "iterations", "vs peer", "objective over the peer's")
     for name, (norm, clean) in cases.items():
         X = _salted(clean, 0.1, rng)
-        fits = {tol: time_ours(RobustDecomposition(norm, tol=tol).fit, X) for tol in (1e-4, 3e-3)}
+        tols = (1e-4, 1e-8) if name == "RPCA, planted" else (1e-4,)  # There pyrpca is exact.
+        fits = {tol: time_ours(RobustDecomposition(norm, tol=tol).fit, X) for tol in tols}
         lam = fits[1e-4][0].outlier_weight_
         if norm == "tubal":
             L, theirs = time_peer(

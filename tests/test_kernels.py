@@ -1,12 +1,15 @@
 import naive
 import numpy as np
 import pytest
+from scipy.linalg import eigvalsh_tridiagonal
 
 from fastortd.fourier import Fourier
 from fastortd.kernels.compression import Compression
+from fastortd.kernels.eigen import leading_eigenpairs
 from fastortd.kernels.runtime import parallel_kernel
 from fastortd.kernels.shrinkage import clip_groups, group_norms, settle_groups, shrink_groups
 from fastortd.kernels.thresholding import decompose, reweight, threshold
+from fastortd.kernels.tridiagonal import eigenvalues_above
 from fastortd.solvers.anderson import Anderson
 from fastortd.unfoldings import Unfolding
 
@@ -132,3 +135,33 @@ def allocate(worker, workers, sizes):
 def test_a_failure_inside_a_worker_is_raised():
     with pytest.raises(MemoryError):
         parallel_kernel(allocate)(np.full(2**16, 2**50))
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.complex128])
+def test_every_width_is_resolved_from_its_gram_matrix(rng, dtype):
+    for width in [*range(1, 36), 159, 161, 230]:
+        matrix = random_stack(rng, (width + 9, width), dtype) * np.logspace(0, -2, width)
+        gram, expected = matrix.conj().T @ matrix, np.linalg.svdvals(matrix)
+        values, vectors, rank = np.empty(width), np.empty_like(gram), width // 2 + 1
+        floor = 0.9999 * expected[rank - 1]
+        assert leading_eigenpairs(np.tril(gram), floor, 1e-8, values, vectors) == rank
+        np.testing.assert_allclose(values[:rank], expected[:rank], rtol=1e-11)
+        rows = vectors[:rank]
+        np.testing.assert_allclose(rows @ rows.conj().T, np.eye(rank), atol=1e-9)
+        np.testing.assert_allclose(rows @ gram, values[:rank, None] ** 2 * rows, atol=1e-10)
+
+
+@pytest.mark.parametrize("kind", ["crowded", "graded", "paired", "split", "diagonal"])
+def test_tridiagonal_eigenvalues_match_lapack(rng, kind):
+    for width in [2, 3, 21, 200] * 5 + [1500] * 4:
+        sizes = np.logspace(-7, 0, width) if kind == "graded" else np.ones(width)
+        a, b = sizes * rng.uniform(0.5, 1.5, width), sizes[1:] * rng.random(width - 1)
+        if kind == "paired":  # Wilkinson's matrix
+            a, b = np.sqrt(np.abs(np.arange(width) - width // 2) + 2.0), np.full(width - 1, 0.1)
+        if kind in ("split", "diagonal"):
+            a, b = a.round(1), b * (rng.random(width - 1) < 0.5 * (kind == "split"))
+        diagonal, beside = a * a + np.r_[0, b * b], a[:-1] * b
+        diagonal, beside = diagonal / diagonal.sum(), beside / diagonal.sum()
+        expected, found = eigvalsh_tridiagonal(diagonal, beside)[::-1], np.zeros(width)
+        eigenvalues_above(diagonal, np.r_[0, beside, 0], 1e-18, found)
+        np.testing.assert_allclose(found, expected, rtol=0, atol=1e-13 * expected[0])

@@ -13,9 +13,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import get_cython_function_address, intrinsic
 
-from .runtime import Array, kernel
+from .runtime import Array, inlined, kernel
 
-PLAIN, ADJOINT, LOWER, LEFT = (np.uint8(ord(flag)) for flag in "NCLL")
+PLAIN, ADJOINT, UPPER, LEFT = (np.uint8(ord(flag)) for flag in "NCUL")
 
 
 def _routine(module: str, real_name: str, complex_name: str | None = None) -> Any:
@@ -60,9 +60,6 @@ def _address(context: Any, builder: Any, value: Any, kind: Any, dtype: Any) -> A
 
 gemm = _routine("blas", "gemm", "gemm")
 herk = _routine("blas", "syrk", "herk")
-hetrd = _routine("lapack", "sytrd", "hetrd")
-sterf = _routine("lapack", "sterf")
-unmtr = _routine("lapack", "ormtr", "unmtr")
 geqrf = _routine("lapack", "geqrf", "geqrf")
 unmqr = _routine("lapack", "ormqr", "unmqr")
 
@@ -71,8 +68,12 @@ unmqr = _routine("lapack", "ormqr", "unmqr")
 def multiply(
     A: Array, op_a: Any, B: Array, op_b: Any, out: Array, alpha: float, beta: float
 ) -> None:
-    """out = alpha * op_a(A) @ op_b(B) + beta * out, for C-ordered matrices."""
+    """out = alpha * op_a(A) @ op_b(B) + beta * out, for matrices with contiguous rows."""
     rows, cols = out.shape
     inner = A.shape[1] if op_a == PLAIN else A.shape[0]
-    lda, ldb = max(A.shape[1], 1), max(B.shape[1], 1)
-    gemm((op_b, op_a, cols, rows, inner, alpha, B, ldb, A, lda, beta, out, max(cols, 1)))
+    gemm((op_b, op_a, cols, rows, inner, alpha, B, _step(B), A, _step(A), beta, out, _step(out)))
+
+
+@inlined
+def _step(matrix: Array) -> int:
+    return max(matrix.strides[0] // matrix.itemsize, matrix.shape[1], 1)

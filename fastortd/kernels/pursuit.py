@@ -1,16 +1,18 @@
 """The passes of one OR-TPCA iteration over the Fourier slices; see `solvers.pursuit` for the maths.
 
 Slices are (samples, width). `along[0, f]` and `along[1, f]` hold, a row per leading singular vector
-of slice f, the conjugated coordinates of the data X and of the state Z.
+of slice f, the conjugated coordinates of the data X and of the state Z. Rows have a batch to
+spare.
 """
 
 import numpy as np
 
+from .lanes import BATCH, batch_of, load_batch, store
 from .lapack import ADJOINT, PLAIN, multiply
-from .runtime import Array, parallel_kernel
+from .runtime import Array, kernel, parallel_kernel
 from .thresholding import row_range
 
-_BLOCK_ROWS = 64
+_BLOCK_ROWS = 128
 
 
 @parallel_kernel
@@ -23,6 +25,7 @@ def split(
     ranks: Array,
     clipped: Array,
     parts: int,
+    subtract: bool,
     along: Array,
     sums: Array,
 ) -> None:
@@ -30,44 +33,54 @@ def split(
 
     `clipped` is the share of each singular value that thresholding removes. With P = Z - L and
     R = X - L, `sums[:, f, j]` gets RR, RP, PP and XP along the vectors, then XX, XZ and ZZ across.
+    To `subtract` the products along from the whole ones halves the work, and the digits.
     """
+    real, width, stride = X.real.dtype, X.shape[2], along.shape[3]
+    totals, across = np.empty((7, 2 * _BLOCK_ROWS)), np.empty((2, _BLOCK_ROWS, width), X.dtype)
     for task in range(worker, len(X) * parts, workers):
         f, part = divmod(task, parts)
         first, last = row_range(X.shape[1], part, parts)
-        rank, width = ranks[f], X.shape[2]
-        basis = vectors[f, :rank]
-        across = np.empty((2 * _BLOCK_ROWS, width), X.dtype)
-        buffer = np.empty(2 * _BLOCK_ROWS * rank, X.dtype)
+        rank, basis, pair = ranks[f], vectors[f, : ranks[f]], X.itemsize // X.real.itemsize
         for start in range(first, last, _BLOCK_ROWS):
             rows = min(_BLOCK_ROWS, last - start)
-            both = across[: 2 * rows]  # X's rows above Z's, so that each product serves the two.
+            for k in range(2):
+                block = (Z if k else X)[f, start : start + rows]
+                coordinates = along[k, f, :rank, start : start + rows]
+                multiply(basis, PLAIN, block, ADJOINT, coordinates, 1.0, 0.0)
+                if not subtract:
+                    rest = across[k, :rows]
+                    for j in range(rows):
+                        for i in range(width):
+                            rest[j, i] = block[j, i]
+                    multiply(coordinates, ADJOINT, basis, PLAIN, rest, -1.0, 1.0)
+            x, z = along[0, f, 0, start:].view(real), along[1, f, 0, start:].view(real)
+            _sum_along(x, z, pair * rows, pair * stride, clipped[f, :rank], totals)
+            left = (X[f, start:] if subtract else across[0]).view(real)
+            right = (Z[f, start:] if subtract else across[1]).view(real)
             for j in range(rows):
-                for i in range(width):
-                    both[j, i] = X[f, start + j, i]
-                for i in range(width):
-                    both[rows + j, i] = Z[f, start + j, i]
-            coordinates = buffer[: 2 * rows * rank].reshape(rank, 2 * rows)
-            multiply(basis, PLAIN, both, ADJOINT, coordinates, 1.0, 0.0)
-            multiply(coordinates, ADJOINT, basis, PLAIN, both, -1.0, 1.0)
-            for j in range(rows):
-                rr = rp = pp = xp = xx = xz = zz = 0.0
-                for i in range(rank):
-                    x, z = coordinates[i, j], coordinates[i, rows + j]
-                    along[0, f, i, start + j], along[1, f, i, start + j] = x, z
-                    share = clipped[f, i]
-                    p_re, p_im = share * z.real, share * z.imag
-                    r_re, r_im = x.real - z.real + p_re, x.imag - z.imag + p_im
-                    rr += r_re * r_re + r_im * r_im
-                    rp += r_re * p_re + r_im * p_im
-                    pp += p_re * p_re + p_im * p_im
-                    xp += x.real * p_re + x.imag * p_im
-                x_row, z_row = both[j].view(X.real.dtype), both[rows + j].view(X.real.dtype)
-                for i in range(len(x_row)):
-                    xx += x_row[i] * x_row[i]
-                    xz += x_row[i] * z_row[i]
-                    zz += z_row[i] * z_row[i]
-                for k, total in enumerate((rr, rp, pp, xp, xx, xz, zz)):
-                    sums[k, f, start + j] = total
+                xx = xz = zz = 0.0
+                for i in range(pair * width):
+                    xx += left[j, i] * left[j, i]
+                    xz += left[j, i] * right[j, i]
+                    zz += right[j, i] * right[j, i]
+                for k, whole in enumerate((0.0, 0.0, 0.0, 0.0, xx, xz, zz)):
+                    own = totals[k, pair * j] + (totals[k, pair * j + 1] if pair == 2 else 0.0)
+                    sums[k, f, start + j] = own if k < 4 else whole - subtract * own
+
+
+@kernel
+def _sum_along(x: Array, z: Array, count: int, stride: int, shares: Array, totals: Array) -> None:
+    """The seven inner products over the leading vectors, with real and imaginary parts apart."""
+    for j in range(0, count, BATCH):
+        rr = rp = pp = xp = xx = xz = zz = batch_of(0.0)
+        for i in range(len(shares)):
+            data, state = load_batch(x, i * stride + j), load_batch(z, i * stride + j)
+            p = shares[i] * state
+            r = data - state + p
+            rr, rp, pp, xp = rr + r * r, rp + r * p, pp + p * p, xp + data * p
+            xx, xz, zz = xx + data * data, xz + data * state, zz + state * state
+        for k, batch in enumerate((rr, rp, pp, xp, xx, xz, zz)):
+            store(totals, k * totals.shape[1] + j, batch)
 
 
 @parallel_kernel

@@ -38,6 +38,11 @@ def kernel(function: Callable[..., Any], *, parallel: bool = False) -> Any:
         return numba.njit(function, parallel=parallel, **_OPTIONS)
 
 
+def inlined(function: Callable[..., Any]) -> Any:
+    """A piece of a kernel's inner loop."""
+    return numba.njit(function, forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
+
+
 def parallel_kernel(share: Callable[..., None]) -> Callable[..., None]:
     """Run `share(worker, workers, ...)` once per worker, under an `njit(parallel=True)` driver.
 

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .eigen import UNRESOLVED, gram_matrix, leading_eigenpairs
+from .eigen import UNRESOLVED, leading_eigenpairs
 from .folding import block_runs, fold_block, is_transposed, unfold_block, unfolded
+from .gram import gram_matrix
 from .lapack import ADJOINT, PLAIN, gemm, multiply
 from .runtime import Array, kernel, parallel_kernel, thread_map
 from .subspace_iteration import leading_pairs
@@ -224,8 +225,10 @@ def _decompose(
     vectors: Array,
     ranks: Array,
 ) -> None:
-    for job in range(worker, len(pending), workers):
-        m = pending[job]
+    for job, m in enumerate(pending):
+        turn = job % (2 * workers)  # Dealt back and forth, since the widest come first.
+        if worker != min(turn, 2 * workers - 1 - turn):
+            continue
         width = widths[m]
         gram = np.empty((width, width), grams.dtype)
         entries = gram.reshape(-1)

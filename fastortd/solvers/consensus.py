@@ -54,7 +54,7 @@ class ConsensusStep:
         """The solution whose objective `bounds` last gave."""
         return self._T.reshape(self._shape)
 
-    def outliers(self, low_rank: Array) -> Array:
+    def outliers(self) -> Array:
         """The sum of the S_k that go with `low_rank()`."""
         return self._misfit.outliers(self._excess).reshape(self._shape)
 
@@ -80,6 +80,7 @@ class ThresholdedStep(ConsensusStep):
 
     Without noise, a small penalty settles L long before the dual point, and a large one does the
     reverse. So once L has settled it is put by, and the first penalty comes back to prove it.
+    That does not pay at a tight tolerance.
     """
 
     def __init__(
@@ -98,14 +99,10 @@ class ThresholdedStep(ConsensusStep):
         self._norm.clip(Z, penalty, self._accuracy, P)
         return np.subtract(Z, P, out=P).reshape(self._shape)
 
-    def outliers(self, low_rank: Array) -> Array:
-        residual = self._Y - low_rank.reshape(-1)
-        return self._misfit.outliers_of_residual(residual).reshape(self._shape)
-
     def _clip(self, P: Array, accuracy: float) -> None:
         penalty = self._penalty
         self._thresholded_norm = self._norm.clip(self._Z, penalty.value, accuracy, P)
-        if self._misfit.softness or penalty.is_held:
+        if self._misfit.softness or self._tol < 1e-5 or penalty.is_held:
             return
         self._recent = [*self._recent[-2:], self._objective(P)]
         if len(self._recent) == 3 and np.ptp(self._recent) < 0.3 * self._tol * self._recent[-1]:
@@ -114,7 +111,11 @@ class ThresholdedStep(ConsensusStep):
             penalty.hold(self._first_penalty / 2)
 
     def _primal(self, P: Array) -> float:
-        self._put_by(self._objective(P))
+        objective = self._objective(P)
+        if not self._penalty.is_held:  # If this one is not the last, it is replaced.
+            self._best = objective, self._Z, self._penalty.value
+        elif objective < self._best[0]:
+            self._put_by(objective)
         return self._best[0]
 
     def _objective(self, P: Array) -> float:
@@ -122,5 +123,4 @@ class ThresholdedStep(ConsensusStep):
         return self._thresholded_norm + self._misfit.value_of_residual(residual)
 
     def _put_by(self, objective: float) -> None:
-        if objective < self._best[0]:
-            self._best = objective, self._Z.copy(), self._penalty.value
+        self._best = objective, self._Z.copy(), self._penalty.value

@@ -46,23 +46,26 @@ def solve_general(
 
     scaled = Y if scale == 1 else Y / scale
     size = float(np.linalg.norm(scaled)) / Y.size**0.5 or 1.0
-    first = _FIRST_PENALTY if noisy else 0.4 * size / min(dual_sizes)
+    thresholded = norm.copies == len(kinds) == 1
+    entries = len(kinds) == 1 and kinds[0].shape[1] == 1
+    exact_first = (0.4 if thresholded and entries else 0.1) * size / min(dual_sizes)
+    first = _FIRST_PENALTY if noisy else exact_first
     # The state holds the dual point times the penalty, so its rounding sets a least penalty.
     least = float(np.finfo(np.float32).eps) * size / (options.tol * min(dual_sizes))
     single = options.tol >= 1e-5 and 7 * least <= first and max(dual_sizes) <= 20 * min(dual_sizes)
-    thresholded = norm.copies == len(kinds) == 1
     # Without noise the penalty has to fall very low, and only one step comes back up for its proof.
     single, least = single and (noisy or thresholded), least if noisy else least / 100
     scaled = scaled.astype(np.float32 if single else float, order="C", copy=False)
     least, count = max(least * single, _LEAST_PENALTY * noisy), norm.copies
 
-    entries = len(kinds) == 1 and kinds[0].shape[1] == 1
     misfit = (EntryMisfit if entries else Misfit)(scaled, kinds, float(noisy), observed)
     penalty = Penalty(count * first, count * Y.size, count * least)
     step_type = ThresholdedStep if thresholded else ConsensusStep
     step = step_type(scaled, norm, misfit, penalty, options.tol, scale * divisor)
     convergence, low_rank = solve(step, options), step.low_rank()
-    sparse = np.multiply(step.outliers(low_rank), scale, dtype=Y.dtype)
-    return Split(
-        convergence, np.multiply(low_rank, scale, dtype=Y.dtype), sparse, misfit.multipliers
-    )
+    if thresholded:  # From Y itself, which the step may have rounded.
+        sparse = misfit.outliers_of_residual((Y / scale - low_rank).reshape(-1)).reshape(Y.shape)
+    else:
+        sparse = step.outliers()
+    low_rank, sparse = (np.multiply(part, scale, dtype=Y.dtype) for part in (low_rank, sparse))
+    return Split(convergence, low_rank, sparse, misfit.multipliers)

@@ -15,6 +15,7 @@ import numpy as np
 from ..fourier import Fourier
 from ..kernels import pursuit
 from ..kernels.compression import Compression
+from ..kernels.lanes import BATCH
 from ..kernels.runtime import Array
 from ..kernels.thresholding import decompose, reweight, row_blocks
 from .scaling import unit_scale
@@ -39,7 +40,8 @@ class PursuitStep:
         self.state = self._Z.view(X.dtype).reshape(-1)
         count, samples, width = self._X.shape
         self._parts = row_blocks(count, samples)
-        self._along = np.empty((2, count, width, samples), self._X.dtype)
+        self._along = np.zeros((2, count, width, samples + BATCH), self._X.dtype)
+        self._subtract = bool(np.finfo(X.dtype).eps < 1e-5 * tol**2)
 
         real = self._X.view(X.dtype)
         self._norms = norms = np.sqrt(np.vecdot(real, real).sum(axis=0, dtype=float))
@@ -64,10 +66,12 @@ class PursuitStep:
             spectra.ranks,
             self._clipped,
             self._parts,
+            self._subtract,
             self._along,
             sums,
         )
         rr, rp, pp, xp, xx, xz, zz = sums.sum(axis=1)
+        xx, zz = np.maximum(xx, 0), np.maximum(zz, 0)
         self._across = xx, xz, zz
         self._residuals = np.sqrt(rr + xx)
         self._slack = lam * self._residuals - (rp + xz) / t

@@ -22,6 +22,11 @@ def sample_weight(rule: str | float, samples: int, rows: int) -> float:
     return float(rule)
 
 
+def seed_size(rank: int, samples: int) -> int:
+    """How many samples span a subspace of this rank, after Theorem 2 of Zhou and Feng."""
+    return int(2.5 * rank * np.log(samples))
+
+
 def ring_penalties(
     shape: tuple[int, ...], alpha: Array, observed_share: float
 ) -> tuple[float, Array]:

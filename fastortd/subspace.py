@@ -1,13 +1,12 @@
 """A tensor column space, and the projection of complete and incomplete samples on it."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from .fourier import Fourier
+from .kernels import projection
 from .kernels.compression import Compression
-from .kernels.runtime import Array, thread_map, worker_count
-from .kernels.thresholding import decompose
+from .kernels.runtime import Array
+from .kernels.thresholding import decompose, row_blocks
 
 
 class Subspace:
@@ -32,29 +31,23 @@ class Subspace:
         weights = self.fourier.weights.astype(self.vectors.real.dtype)
         return self.fourier.inverse(self.vectors.mT * weights[:, None, None])
 
+    def truncated(self, ranks: Array) -> "Subspace":
+        """The span of the first vectors of each slice, up to these ranks."""
+        ranks = np.minimum(ranks, self.ranks)
+        kept = np.arange(ranks.max()) < ranks[:, None]
+        return Subspace(self.fourier, self.vectors[:, : ranks.max()] * kept[:, :, None], ranks)
+
     def project(self, spectrum: Array, residuals: Array | None = None) -> Array:
         """The coordinates. `residuals`, (frequencies, samples), gets the energies left over."""
         coordinates = np.empty((self._starts[-1], spectrum.shape[1]), spectrum.dtype)
-
-        def project_slice(f: int, vectors: Array, own: slice) -> None:
-            np.matmul(vectors.conj(), spectrum[f].T, out=coordinates[own])
-            if residuals is not None:
-                rest = coordinates[own].T @ vectors
-                rest -= spectrum[f]
-                real = rest.view(rest.real.dtype)
-                residuals[f] = np.vecdot(real, real)
-
-        self._for_slices(project_slice, spectrum.size)
+        residuals = np.empty((0, 0)) if residuals is None else residuals
+        projection.project(spectrum, *self._layout(spectrum), coordinates, residuals)
         return coordinates
 
     def expand(self, coordinates: Array) -> Array:
         count, _, rows = self.vectors.shape
         spectrum = np.empty((count, coordinates.shape[1], rows), coordinates.dtype)
-
-        def expand_slice(f: int, vectors: Array, own: slice) -> None:
-            np.matmul(coordinates[own].T, vectors, out=spectrum[f])
-
-        self._for_slices(expand_slice, spectrum.size)
+        projection.expand(np.ascontiguousarray(coordinates), *self._layout(spectrum), spectrum)
         return spectrum
 
     def coefficients(self, coordinates: Array, scale: float) -> Array:
@@ -104,14 +97,9 @@ class Subspace:
             direction = gradient + energy / np.where(active, before, np.inf) * direction
         return np.where(observed, X, fourier.inverse(self.expand(solution)))
 
-    def _for_slices(self, work: Callable[[int, Array, slice], None], size: int) -> None:
-        workers = worker_count() if size > 2**18 else 1
-
-        def share(worker: int) -> None:
-            for f in range(worker, len(self.ranks), workers):
-                work(f, self.vectors[f, : self.ranks[f]], slice(*self._starts[f : f + 2]))
-
-        thread_map(share, range(workers))
+    def _layout(self, spectrum: Array) -> tuple[Array, Array, int]:
+        vectors = np.require(self.vectors, spectrum.dtype, ["C", "W"])
+        return vectors, self._starts, row_blocks(*spectrum.shape[:2])
 
 
 class PrincipalAxes:

@@ -17,17 +17,31 @@ def real_array(values: ArrayLike, name: str, min_order: int) -> Array:
     array = np.asarray(values)
     if array.dtype.kind == "O" and all(isinstance(value, numbers.Real) for value in array.flat):
         array = array.astype(float)
+    check_form(array, name, min_order)
+    return array.astype(working_dtype(array.dtype), copy=False)
+
+
+def check_form(array: Any, name: str, min_order: int) -> None:
+    """What the shape and the dtype alone can tell."""
     if array.dtype.kind not in "biuf":
-        found = {"c": "complex numbers", "U": "text", "S": "text"}.get(
-            array.dtype.kind, array.dtype
-        )
+        kinds = {"c": "complex numbers", "U": "text", "S": "text"}
+        found = kinds.get(array.dtype.kind, array.dtype)
         raise ValueError(f"{name} must hold real numbers, but it holds {found}")
-    if array.ndim < min_order:
+    if len(array.shape) < min_order:
         raise ValueError(f"{name} needs at least {min_order} axes, but its shape is {array.shape}")
-    if array.size == 0:
+    if np.isnan(array.shape).any():
+        raise ValueError(f"{name} has an unknown shape; call its compute_chunk_sizes() first")
+    if 0 in array.shape:
         raise ValueError(f"{name} is empty: its shape is {array.shape}")
-    single = array.dtype.kind == "f" and array.dtype.itemsize <= 4
-    return array.astype(np.float32 if single else np.float64, copy=False)
+
+
+def working_dtype(dtype: np.dtype) -> np.dtype:
+    return np.dtype(np.float32 if dtype.kind == "f" and dtype.itemsize <= 4 else np.float64)
+
+
+def check_mask_shape(found: tuple[int, ...], shape: tuple[int, ...]) -> None:
+    if found != shape:
+        raise ValueError(f"mask has shape {found}, but X has shape {shape}")
 
 
 def finite_array(values: ArrayLike, name: str, min_order: int) -> Array:
@@ -38,20 +52,24 @@ def finite_array(values: ArrayLike, name: str, min_order: int) -> Array:
 
 
 def observed_tensor(
-    X: ArrayLike, mask: ArrayLike | None, min_order: int
+    X: ArrayLike, mask: ArrayLike | None, min_order: int, place: dict[int, Array] | None = None
 ) -> tuple[Array, Array | None]:
-    """X with zeros for its missing entries, and which are observed (None if all are)."""
+    """X with zeros for its missing entries, and which are observed (None if all are).
+
+    A piece of a tensor may be blank. Its `place` has its indices along the axes that are cut.
+    """
     array = real_array(X, "X", min_order)
     if mask is None and not np.ma.is_masked(X) and _all_finite(array):
         return array, None
     observed = ~np.isnan(array) & ~np.ma.getmask(X)
     if mask is not None:
         observed &= _boolean_mask(mask, array.shape)
-    if not observed.any():
+    if place is None and not observed.any():
         raise ValueError("X has no observed entries: all are NaN or masked")
     array = np.where(observed, array, 0)
     if not _all_finite(array):
-        index = tuple(np.argwhere(np.isinf(array))[0].tolist())
+        first = enumerate(np.argwhere(np.isinf(array))[0].tolist())
+        index = tuple(int(place[k][i]) if place and k in place else i for k, i in first)
         raise ValueError(f"X contains infinity, first at {index}; use NaN for missing entries")
     return array, None if observed.all() else observed
 
@@ -151,6 +169,15 @@ def check_flag(name: str, value: Any) -> None:
         _reject(name, value, (), "True or False")
 
 
+def check_seed(random_state: Any) -> np.random.Generator:
+    try:
+        return np.random.default_rng(random_state)
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"random_state must be None, a whole number or a generator, not {random_state!r}"
+        ) from None
+
+
 def check_jobs(n_jobs: Any) -> None:
     if not (n_jobs is None or (_is_a(n_jobs, numbers.Integral) and n_jobs != 0)):
         _reject("n_jobs", n_jobs, (None,), "a non-zero integer")
@@ -158,8 +185,7 @@ def check_jobs(n_jobs: Any) -> None:
 
 def _boolean_mask(mask: ArrayLike, shape: tuple[int, ...]) -> Array:
     array = np.asarray(mask)
-    if array.shape != shape:
-        raise ValueError(f"mask has shape {array.shape}, but X has shape {shape}")
+    check_mask_shape(array.shape, shape)
     if array.dtype != bool and not (
         array.dtype.kind in "iuf" and ((array == 0) | (array == 1)).all()
     ):

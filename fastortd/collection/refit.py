@@ -23,8 +23,14 @@ class Model:
     resolution: float  # Residuals below this share of a sample's norm are numerical error.
 
     def project(self, samples: Samples) -> Projection:
+        return self.filled(samples).project(self.subspace)
+
+    def coordinates(self, samples: Samples) -> Array:
+        return self.subspace.project(self.filled(samples).spectrum)
+
+    def filled(self, samples: Samples) -> Samples:
         samples.refill(self.subspace, self.ridge, steps=100)
-        return samples.project(self.subspace)
+        return samples
 
 
 @dataclass(frozen=True)
@@ -63,6 +69,17 @@ def convex_detector(samples: Samples, subspace: Subspace, misfits: Array, tol: f
     if samples.incomplete.size:
         projection = model.project(samples)
     return Detector(model, SampleScorer(subspace, projection, inliers, inliers, tol))
+
+
+def truncated_detector(full: Detector, samples: Samples, inliers: Array, ranks: Array) -> Detector:
+    """The same on the leading part of its subspace. One of full rank would remove nothing."""
+    subspace = full.model.subspace
+    kept = (np.arange(subspace.rank) < ranks[:, None])[subspace.used]
+    model = Model(subspace.truncated(ranks), full.model.ridge[kept], full.model.resolution)
+    scorer = SampleScorer(
+        model.subspace, model.project(samples), inliers, inliers, model.resolution
+    )
+    return Detector(model, scorer)
 
 
 def fit_model(samples: Samples, chosen: Array, rank: int | None) -> Model:

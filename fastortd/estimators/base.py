@@ -2,14 +2,22 @@
 
 import inspect
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
+from typing import Any
 
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
 from ..solvers.driver import Convergence, Options
+from ..streaming.memory import check_memory, fit_bytes
+from ..streaming.sources import Source
 from ..validation import check_count, check_jobs, check_number
+
+_collected: ContextVar[list[Warning] | None] = ContextVar("collected", default=None)
 
 
 class DegenerateFitWarning(UserWarning):
@@ -21,6 +29,8 @@ class Decomposition(BaseEstimator):
     max_iter: int
     n_jobs: int | None
     verbose: bool
+    _min_order = 2
+    _larger_route = "fastortd.Tiled(model) fits it in overlapping tiles, from and to disk."
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -33,6 +43,21 @@ class Decomposition(BaseEstimator):
         check_jobs(self.n_jobs)
         return Options(float(self.tol), int(self.max_iter), bool(self.verbose))
 
+    def _whole(self, X: Any, mask: Any) -> Source:
+        """The input, unless there is too little memory to fit all of it at once."""
+        source = Source(X, mask, self._min_order)
+        check_memory(
+            self._memory(source), f"{type(self).__name__} on {source.shape}", self._larger_route
+        )
+        return source
+
+    def _memory(self, source: Source) -> float:
+        return fit_bytes(source, self._copies(source.shape, source.dtype.itemsize))
+
+    def _copies(self, shape: tuple[int, ...], itemsize: int) -> float:
+        """About how many times the input's size a fit takes, at least."""
+        raise NotImplementedError
+
     def _report(self, result: Convergence) -> None:
         self.converged_, self.gap_ = result.converged, result.gap
         self.history_, self.n_iter_ = result.history, len(result.history)
@@ -44,8 +69,22 @@ class Decomposition(BaseEstimator):
             )
 
 
+@contextmanager
+def collected_warnings() -> Iterator[list[Warning]]:
+    """Hold back this thread's warnings. The standard library's way is not safe under threads."""
+    collected: list[Warning] = []
+    token = _collected.set(collected)
+    try:
+        yield collected
+    finally:
+        _collected.reset(token)
+
+
 def warn(message: str, category: type[Warning] = DegenerateFitWarning) -> None:
     """Warn at the line that called into this package."""
+    if (collected := _collected.get()) is not None:
+        collected.append(category(message))
+        return
     package, level, frame = str(Path(__file__).parents[1]), 1, inspect.currentframe()
     while frame is not None and frame.f_code.co_filename.startswith(package):
         level, frame = level + 1, frame.f_back

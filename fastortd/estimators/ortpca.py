@@ -4,33 +4,15 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import OutlierMixin, TransformerMixin
-from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
-from ..collection.refit import Detector, convex_detector, fit_model, refit_detector
-from ..collection.samples import Normalisation, Samples
-from ..fourier import Fourier
+from ..collection.refit import Detector, fit_model
 from ..kernels.runtime import Array, threads
-from ..selection import rounding_error, sample_weight
 from ..solvers.driver import Options
-from ..solvers.ortpca import solve_ortpca
-from ..solvers.scaling import unit_scale
-from ..subspace import PrincipalAxes, Subspace
-from ..validation import (
-    check_axis,
-    check_count,
-    check_flag,
-    check_number,
-    finite_array,
-    listed,
-    observed_tensor,
-    unobserved_slices,
-)
-from .base import Decomposition, warn
+from ..streaming.stream import Block, Stream
+from .samples import SampleDecomposition
 
 
-class ORTPCA(OutlierMixin, TransformerMixin, Decomposition):
+class ORTPCA(SampleDecomposition):
     """Find the outlying samples of a collection, and the low-rank structure of the rest.
 
     Solves ``min ||L||_tnn + lam * sum_j ||E_j||_F`` subject to ``X = L + E`` (Zhou and Feng,
@@ -81,205 +63,41 @@ class ORTPCA(OutlierMixin, TransformerMixin, Decomposition):
         How the convex solve went. ``history_`` has the fields "primal", "dual" and "gap".
     """
 
-    def __init__(
-        self,
-        lam: str | float = "auto",
-        *,
-        sample_axis: int = 0,
-        rank: str | int = "auto",
-        refine: bool = True,
-        false_alarm: str | float = "auto",
-        tol: float = 1e-4,
-        max_iter: int = 1000,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.lam = lam
-        self.sample_axis = sample_axis
-        self.rank = rank
-        self.refine = refine
-        self.false_alarm = false_alarm
-        self.tol = tol
-        self.max_iter = max_iter
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    _larger_route = "fastortd.FastORTPCA streams it, from memory, disk or Dask."
 
     def fit(self, X: ArrayLike, y: None = None, mask: ArrayLike | None = None) -> Self:
         """Decompose X. NaN, masked entries and ``mask == False`` are missing; y is ignored."""
-        options = self._solver_options()
-        X, observed, axis = self._collection(X, mask)
-        self._check_options(X, observed)
-        self._axis, self._sample_shape, self.n_features_in_ = axis, X.shape[1:], X[0].size
-        self._fourier, self._scale = Fourier(X.shape[2:]), unit_scale(X)
-        self.lam_ = sample_weight(self.lam, *X.shape[:2])
+        options, stream = self._solver_options(), Stream(self._whole(X, mask), self.sample_axis)
+        self._prepare(stream, block := stream.take())
         with threads(self.n_jobs):
             fit = self._fit_refined if self.refine else self._fit_convex
-            low_rank, sparse = fit(X, observed, options)
-            self.components_, self.rank_ = self._model.subspace.basis(), self._model.subspace.rank
-        if observed is not None:
-            sparse *= observed
-        self.low_rank_, self.sparse_ = np.moveaxis(low_rank, 0, axis), np.moveaxis(sparse, 0, axis)
+            low_rank, sparse = fit(block, options)
+        if block.observed is not None:
+            sparse *= block.observed
+        self.low_rank_, self.sparse_ = (np.moveaxis(A, 0, stream.axis) for A in (low_rank, sparse))
         return self
 
-    def transform(self, X: ArrayLike, mask: ArrayLike | None = None) -> Array:
-        """Each sample's coefficients on ``components_``, a (rank_, *tubes) array made one row."""
-        with threads(self.n_jobs):
-            samples = self._new_samples(X, mask)
-            coordinates = self._model.project(samples).coordinates
-            coefficients = self._model.subspace.coefficients(coordinates, self._scale)
-        return coefficients.reshape(len(coefficients), self.rank_ * self._fourier.length)
+    def _fit_convex(self, block: Block, options: Options) -> tuple[Array, Array]:
+        detector, _, low_rank = self._solve_as_given(block, options)
+        self._label_own(detector, block)
+        self._adopt(detector.model, is_blank=False)
+        return low_rank, block.X - low_rank
 
-    def inverse_transform(self, codes: ArrayLike) -> Array:
-        """The samples that the rows of `codes` stand for, laid out like the fitted X."""
-        check_is_fitted(self)
-        width = self.rank_ * self._fourier.length
-        codes = finite_array(codes, "codes", min_order=2) if width else np.asarray(codes)
-        if codes.shape[1:] != (width,):
-            raise ValueError(f"codes must have shape (samples, {width}), not {codes.shape}")
-        with threads(self.n_jobs):
-            coefficients = codes.reshape(len(codes), self.rank_, *self._fourier.tubes)
-            return np.moveaxis(self._model.subspace.combine(coefficients), 0, self._axis)
-
-    def score_samples(self, X: ArrayLike, mask: ArrayLike | None = None) -> Array:
-        """The negated outlier scores: lower is more outlying, as in scikit-learn."""
-        with threads(self.n_jobs):
-            samples = self._new_samples(X, mask)
-            return -self._detector.score(samples)
-
-    def decision_function(self, X: ArrayLike, mask: ArrayLike | None = None) -> Array:
-        """Negative for outliers."""
-        return self.score_samples(X, mask) - self.offset_
-
-    def predict(self, X: ArrayLike, mask: ArrayLike | None = None) -> Array:
-        """-1 for outliers and 1 for inliers."""
-        return np.where(self.decision_function(X, mask) < 0, -1, 1)
-
-    def fit_predict(self, X: ArrayLike, y: None = None, mask: ArrayLike | None = None) -> Array:
-        return np.where(self.fit(X, mask=mask).outliers_, -1, 1)
-
-    def fit_transform(self, X: ArrayLike, y: None = None, mask: ArrayLike | None = None) -> Array:
-        return self.fit(X, mask=mask).transform(X, mask)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
-
-    def _fit_convex(
-        self, X: Array, observed: Array | None, options: Options
-    ) -> tuple[Array, Array]:
-        solution = solve_ortpca(X, observed, self.lam_, options)
-        self._report(solution.convergence)
-        low_rank = solution.low_rank
-        if solution.basis is None:
-            axes = PrincipalAxes(self._fourier, self._fourier.forward(low_rank, 1 / self._scale))
-            size = np.linalg.norm(X / self._scale) * self._fourier.length**0.5
-            subspace = axes.leading(axes.values > rounding_error(X.dtype) * size)
-        else:
-            subspace = Subspace(self._fourier, *solution.basis)
-        # Clean low-rank data is rightly all L, which the default lam should not be blamed for.
-        if self.lam != "auto" or subspace.rank in (0, min(X.shape[:2])):
-            self._warn_if_degenerate(solution.misfits, X)
-        filled = X if observed is None else np.where(observed, X, low_rank)
-        samples = self._samples(filled, observed)
-        self._label(convex_detector(samples, subspace, solution.misfits, options.tol), X, observed)
-        self._model = self._detector.model
-        return low_rank, X - low_rank
-
-    def _fit_refined(
-        self, X: Array, observed: Array | None, options: Options
-    ) -> tuple[Array, Array]:
-        filled, misfits = self._solve_normalised(X, observed, options)
-        samples = self._samples(filled, observed)
-        rank = None if self.rank == "auto" else int(self.rank)
-        self._label(refit_detector(samples, misfits, options.tol, rank), X, observed)
+    def _fit_refined(self, block: Block, options: Options) -> tuple[Array, Array]:
+        X, (detector, samples) = block.X, self._solve_and_refit(block, options)
+        self._label_own(detector, block)
         inliers = self.scores_ <= max(self.threshold_, self.scores_.min())
-        self._model = fit_model(samples, samples.distinct(inliers), rank)
-        subspace, coordinates = self._model.subspace, self._model.project(samples).coordinates
+        model = fit_model(samples, samples.distinct(inliers), self._fixed_rank)
+        self._adopt(model, is_blank=model.subspace.rank == 0 and not X.any())
+        coordinates = model.coordinates(samples)
         del samples
-        if subspace.rank == 0 and X.any():
-            warn(
-                "The low-rank part is zero: nothing in X stands above its noise. "
-                "Pass rank= to force one."
-            )
-        low_rank = self._fourier.inverse(subspace.expand(coordinates), self._scale)
+        low_rank = self._fourier.inverse(model.subspace.expand(coordinates), self._scale)
         sparse = np.zeros(X.shape, X.dtype)
         sparse[self.outliers_] = X[self.outliers_] - low_rank[self.outliers_]
         return low_rank, sparse
 
-    def _solve_normalised(
-        self, X: Array, observed: Array | None, options: Options
-    ) -> tuple[Array, Array]:
-        """X with its gaps filled by the convex solve, and each sample's relative misfit."""
-        normalisation = Normalisation(self._scale)
-        solution = solve_ortpca(normalisation.apply(X, observed), observed, self.lam_, options)
-        self._report(solution.convergence)
-        if self.lam != "auto":
-            self._warn_if_degenerate(solution.misfits, X)
-        if observed is not None:
-            X = np.where(observed, X, normalisation.undo(solution.low_rank))
-        return X, solution.misfits
-
-    def _label(self, detector: Detector, X: Array, observed: Array | None) -> None:
-        self._detector = detector
-        self.scores_ = detector.scorer.scores
-        if observed is not None:  # Gaps are filled afresh, exactly as `predict` fills them.
-            self.scores_ = detector.score(self._samples(X, observed))
-        false_alarm = None if self.false_alarm == "auto" else float(self.false_alarm)
-        self.threshold_ = detector.scorer.threshold(false_alarm)
-        self.outliers_, self.offset_ = self.scores_ > self.threshold_, -self.threshold_
-
-    def _warn_if_degenerate(self, misfits: Array, X: Array) -> None:
-        if misfits.mean() <= 5 * min(self.tol, 1e-4) and X.any():
-            warn(
-                f"At lam={self.lam_:.3g} the convex low-rank part is the whole input. "
-                "Lower lam to separate outliers."
-            )
-        elif misfits.any() and np.all(np.abs(misfits[misfits > 0] - 1) < 1e-5):
-            warn(f"At lam={self.lam_:.3g} the convex low-rank part is zero. Raise lam.")
-
-    def _samples(self, X: Array, observed: Array | None) -> Samples:
-        return Samples(X, observed, self._fourier, self._scale)
-
-    def _new_samples(self, X: ArrayLike, mask: ArrayLike | None) -> Samples:
-        check_is_fitted(self)
-        if np.ndim(X) != len(self._sample_shape) + 1:
-            raise ValueError(
-                f"X has {np.ndim(X)} axes, but the fitted data had {len(self._sample_shape) + 1}. "
-                "Reshape your data: a single sample keeps its sample axis, with length 1."
-            )
-        X, observed, _ = self._collection(X, mask, self._axis)
-        if X.shape[1:] != self._sample_shape:
-            raise ValueError(
-                f"X has samples of shape {X.shape[1:]}, "
-                f"but the fitted ones had {self._sample_shape}"
-            )
-        return self._samples(X, observed)
-
-    def _collection(
-        self, X: ArrayLike, mask: ArrayLike | None, axis: int | None = None
-    ) -> tuple[Array, Array | None, int]:
-        """X and its mask with the samples first, and where they were."""
-        X, observed = observed_tensor(X, mask, min_order=2)
-        axis = check_axis("sample_axis", self.sample_axis, X.ndim) if axis is None else axis
-        if observed is not None:
-            if (blank := unobserved_slices(observed, axis)).size:
-                raise ValueError(
-                    f"Nothing is observed in sample {listed(blank)}; leave it out of X"
-                )
-            observed = np.moveaxis(observed, axis, 0)
-        return np.moveaxis(X, axis, 0), observed, axis
-
-    def _check_options(self, X: Array, observed: Array | None) -> None:
-        check_number("lam", self.lam, "auto", "paper")
-        check_number("false_alarm", self.false_alarm, "auto", below=1)
-        check_flag("refine", self.refine)
-        check_count("rank", self.rank, "auto")
-        if self.rank != "auto" and not self.refine:
-            raise ValueError("rank needs refine=True: the convex problem finds its own rank")
-        if self.rank != "auto" and int(self.rank) > min(X.shape[:2]):
-            raise ValueError(
-                f"rank={self.rank} is impossible with {len(X)} samples of {X.shape[1]} rows"
-            )
-        if (blank := unobserved_slices(observed, 1)).size:
-            warn(f"Row {listed(blank)} is missing from every sample, so its filling means nothing.")
+    def _label_own(self, detector: Detector, block: Block) -> None:
+        self._detector, scores = detector, detector.scorer.scores
+        if block.observed is not None:  # Gaps are filled afresh, exactly as `predict` fills them.
+            scores = self._scoring(detector)(block)
+        self._label(scores, detector.scorer.threshold(self._false_alarm(len(scores))))

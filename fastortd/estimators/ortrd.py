@@ -12,8 +12,10 @@ from ..cleaning.pipeline import Cleaned, clean, solve_as_given
 from ..cleaning.sampling import size_quantile
 from ..cleaning.settings import Settings
 from ..cores import fit_cores
+from ..findings import marked, table, worst_first
 from ..kernels.runtime import Array, threads
 from ..solvers.ortrd import Latent, Shares
+from ..unfoldings import ring_unfoldings
 from ..validation import (
     check_axis,
     check_flag,
@@ -97,6 +99,8 @@ class ORTRD(Decomposition):
         How the convex solve went. ``history_`` has the fields "primal", "dual" and "gap".
     """
 
+    _min_order = 3
+
     def __init__(
         self,
         lam: str | float = "auto",
@@ -131,7 +135,7 @@ class ORTRD(Decomposition):
     def fit(self, X: ArrayLike, y: None = None, mask: ArrayLike | None = None) -> Self:
         """Decompose X. NaN, masked entries and ``mask == False`` are missing; y is ignored."""
         options = self._solver_options()
-        X, observed = observed_tensor(X, mask, min_order=3)
+        X, observed = observed_tensor(*self._whole(X, mask).read(), self._min_order)
         settings = self._settings(X.shape)
         with threads(self.n_jobs):
             if self.refine:
@@ -149,6 +153,23 @@ class ORTRD(Decomposition):
         self._report(cleaned.convex.convergence)
         self._warn_if_degenerate(cleaned)
         return self
+
+    def findings(self) -> Array:
+        """What is flagged, worst first, as records of "kind", "index" and "score".
+
+        The kinds are "slice", "fibre" and "entry". An index is -1 along the axes that a finding
+        spans. Bad slices score infinity.
+        """
+        check_is_fitted(self)
+        order, hot = self.sparse_.ndim, np.nonzero(self.hot_entries_)
+        sizes = np.abs(self.sparse_[hot]) / np.broadcast_to(self.noise_, self.sparse_.shape)[
+            hot
+        ].clip(1e-300)
+        tables = [table("entry", order, range(order), np.transpose(hot), sizes)]
+        for k in range(order):
+            tables.append(table("slice", order, [k], self.bad_slices_[k][:, None], np.inf))
+            tables.append(marked("fibre", [k], self.outliers_[k], self.scores_[k]))
+        return worst_first(tables)
 
     def latent(self, mode: int) -> Array:
         """S_k: the part of ``sparse_`` that the fibres of one mode account for."""
@@ -169,6 +190,9 @@ class ORTRD(Decomposition):
         tol = float(np.clip(0.5 * np.nanmean(self.noise_) / size, 1e-6, 0.5))
         with threads(self.n_jobs):
             return fit_cores(self.low_rank_, rank, tol)
+
+    def _copies(self, shape: tuple[int, ...], itemsize: int) -> float:
+        return (4 + len(set(ring_unfoldings(shape)))) * (1.5 if itemsize == 4 else 1) * 0.9
 
     def _expose(self, cleaned: Cleaned, X: Array, observed: Array | None) -> None:
         self.lam_, self.tau_ = cleaned.convex.lam, cleaned.convex.tau

@@ -5,9 +5,12 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
 
 from ..family import LOW_RANK, OUTLIERS, Structure
+from ..findings import marked, worst_first
 from ..kernels.runtime import Array, threads
+from ..selection import MAD_TO_DEVIATION
 from ..solvers.driver import Convergence, Options
 from ..solvers.general import solve_general
 from ..solvers.misfit import Groups
@@ -97,7 +100,7 @@ class RobustDecomposition(Decomposition):
         check_choice("low_rank", self.low_rank, LOW_RANK)
         check_choice("outliers", self.outliers, OUTLIERS)
         check_number("noise", self.noise, zero=True)
-        X, observed = observed_tensor(X, mask, min_order=2)
+        X, observed = observed_tensor(*self._whole(X, mask).read(), self._min_order)
         structure = Structure(
             self.low_rank, X.shape, check_axis("sample_axis", self.sample_axis, X.ndim)
         )
@@ -113,6 +116,34 @@ class RobustDecomposition(Decomposition):
                     f"Along axis {mode}, low_rank_ is NaN at {listed(blank)}: nothing is observed."
                 )
         return self
+
+    def findings(self) -> Array:
+        """The groups whose part of ``sparse_`` stands out, as in `ORTRD.findings`.
+
+        On real data the optimum leaves a little nearly everywhere. So a group's score is the median
+        size of its entries over the robust deviation of all, and it is listed above 3 (entries: 5).
+        """
+        check_is_fitted(self)
+        sizes, order = np.abs(self.sparse_), self.sparse_.ndim
+        least = max(self.noise, 10 * self.tol * np.nanmean(np.abs(self.low_rank_)), 1e-30)
+        sizes /= max(MAD_TO_DEVIATION * np.median(sizes), least)
+        if self.outliers == "entries":
+            return worst_first([marked("entry", [], sizes > 5, sizes)])
+        others = [k for k in range(order) if k != self.sample_axis % order]
+        spans = [others] if self.outliers == "slices" else [[k] for k in self._modes(order)]
+        scores = (np.median(sizes, axis=along) for along in spans)
+        return worst_first(
+            marked(self.outliers[:-1], along, score > 3, score)
+            for along, score in zip(spans, scores, strict=True)
+        )
+
+    def _copies(self, shape: tuple[int, ...], itemsize: int) -> float:
+        terms = Structure(self.low_rank, shape, 0).norm(1.0, 0).copies
+        return (4 + 1.5 * terms) * 8 / itemsize
+
+    def _modes(self, order: int) -> list[int]:
+        usual = None if self.low_rank == "ring" else [-1]
+        return check_modes(usual if self.modes is None else self.modes, order)
 
     def _choose_weights(self, structure: Structure, share: float) -> None:
         check_number("low_rank_weight", self.low_rank_weight, "auto")
@@ -164,9 +195,7 @@ class RobustDecomposition(Decomposition):
         if self.outliers != "fibres":
             first, stop = (1, len(shape)) if self.outliers == "slices" else (0, 0)
             return [Groups.spanning(shape, first, stop, weights[0])]
-        usual = None if self.low_rank == "ring" else [-1]
-        modes = check_modes(usual if self.modes is None else self.modes, len(shape))
-        return [Groups.spanning(shape, k, k + 1, weights[k]) for k in modes]
+        return [Groups.spanning(shape, k, k + 1, weights[k]) for k in self._modes(len(shape))]
 
     def _warn_if_degenerate(self, X: Array) -> None:
         size = np.abs(X).mean()

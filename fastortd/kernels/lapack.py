@@ -15,7 +15,7 @@ from numba.extending import get_cython_function_address, intrinsic
 
 from .runtime import Array, inlined, kernel
 
-PLAIN, ADJOINT, UPPER, LEFT = (np.uint8(ord(flag)) for flag in "NCUL")
+PLAIN, TRANSPOSED, ADJOINT, UPPER, LEFT = (np.uint8(ord(flag)) for flag in "NTCUL")
 
 
 def _routine(module: str, real_name: str, complex_name: str | None = None) -> Any:

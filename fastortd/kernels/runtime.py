@@ -141,11 +141,14 @@ def _start_threads() -> None:
 
 
 def thread_map(function: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
-    """Map a function that releases the GIL over `items`, on the kernels' share of the cores."""
+    """Map a function that releases the GIL over `items`, on the kernels' share of the cores.
+
+    Kernels that it calls then run on one thread each.
+    """
     workers = min(worker_count(), len(items))
     if workers <= 1:
         return [function(item) for item in items]
-    with _one_blas_thread(), ThreadPoolExecutor(workers) as pool:
+    with _one_blas_thread(), ThreadPoolExecutor(workers, "fastortd", _n_jobs.set, (1,)) as pool:
         return list(pool.map(function, items))
 
 

@@ -87,8 +87,8 @@ def table(*_):
             )
 
 
-def detection(data, _):
-    """AUC of the default scores beside two general-purpose detectors, and what is flagged."""
+def collections(data):
+    """Real collections by name, each with its true labels."""
     rng, digits = np.random.default_rng(0), load_digits()
     orl, yale, dorrit = data("orl_faces"), data("yale_faces")[:, :, ::2, ::2], data("dorrit_eem")
     saturated = np.isin(range(len(dorrit)), (1, 2, 4))
@@ -96,6 +96,10 @@ def detection(data, _):
     cases = {
         "ORL faces + photographs": (orl, _photographs(rng, 60, orl.shape[1:])),
         "Yale faces + photographs": (np.vstack(yale[5:8]), _photographs(rng, 40, yale.shape[2:])),
+        "all Yale faces + photographs": (
+            np.vstack(yale),
+            _photographs(np.random.default_rng(1), 100, yale.shape[2:]),
+        ),
         "one Yale person + others": (yale[9], yale[range(9), rng.integers(64, size=9)]),
         "Dorrit spectra, 3 saturated": (dorrit[~saturated], dorrit[saturated]),
         "Jasper patches + HYDICE patches": (jasper, rng.permutation(hydice)[:25]),
@@ -106,13 +110,20 @@ def detection(data, _):
             digits.images[own],
             rng.permutation(digits.images[~own])[:20],
         )
+    return {
+        name: (np.concatenate(parts), np.repeat([False, True], list(map(len, parts))))
+        for name, parts in cases.items()
+    }
+
+
+def detection(data, _):
+    """AUC of the default scores beside two general-purpose detectors, and what is flagged."""
     header(
         "collection", "fastortd", "isolation forest", "LOF", "outliers flagged", "inliers flagged"
     )
     areas = []
-    for name, (inliers, outliers) in cases.items():
-        X = np.concatenate([inliers, outliers])
-        truth, flat, fit = np.arange(len(X)) >= len(inliers), X.reshape(len(X), -1), ORTPCA().fit(X)
+    for name, (X, truth) in collections(data).items():
+        flat, fit = X.reshape(len(X), -1), ORTPCA().fit(X)
         forest = -IsolationForest(random_state=0).fit(flat).score_samples(flat)
         factors = -LocalOutlierFactor().fit(flat).negative_outlier_factor_
         areas.append([roc_auc_score(truth, scores) for scores in (fit.scores_, forest, factors)])

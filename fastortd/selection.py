@@ -6,6 +6,7 @@ from .kernels.runtime import Array
 from .unfoldings import ring_unfoldings
 
 MAD_TO_DEVIATION = 1.4826
+USUAL_SEED = 256
 
 
 def sample_weight(rule: str | float, samples: int, rows: int) -> float:
@@ -20,6 +21,12 @@ def sample_weight(rule: str | float, samples: int, rows: int) -> float:
     if rule == "paper":
         return float(1 / np.sqrt(np.log(max(samples, 2))))
     return float(rule)
+
+
+def first_seed_size(sample_entries: int) -> int:
+    """More than usual of small samples, which cost little, and fewer of huge ones."""
+    cheap, affordable = min(2**18 // sample_entries, 2048), max(2**23 // sample_entries, 32)
+    return min(max(USUAL_SEED, cheap), affordable)
 
 
 def seed_size(rank: int, samples: int) -> int:

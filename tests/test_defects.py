@@ -157,3 +157,13 @@ def test_the_false_alarm_rate_is_kept_and_changes_only_the_labels():
 def test_demo_cleans_indian_pines(capsys):
     demo.clean_indian_pines()
     assert "dead columns: [70]" in capsys.readouterr().out
+
+
+def test_grey_saved_as_colour_is_cleaned_like_grey():
+    data = make_ring_problem((30, 28, 20), 2, (0,), 0.02, noise=0.05, random_state=0)
+    fit = ORTRD().fit(np.stack([data.X] * 3, axis=-1))
+    assert fit.noise_ == pytest.approx(data.noise, rel=0.15)
+    assert np.array_equal(fit.outliers_[0], np.stack([data.outliers[0]] * 3, axis=-1))
+    assert naive.error(fit.low_rank_[..., 2], data.clean) < 1.3 * naive.error(
+        ORTRD().fit(data.X).low_rank_, data.clean
+    )

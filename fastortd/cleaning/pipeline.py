@@ -17,7 +17,7 @@ from .offsets import remove_common_offsets
 from .refit import FINEST, KnownNoise, Refit
 from .sampling import entries_of, robust_deviation, size_quantile
 from .settings import Settings
-from .slices import Survey, dead_fibres
+from .slices import Survey, dead_fibres, is_repeated
 from .standardise import Standardiser
 
 
@@ -55,6 +55,11 @@ class Cleaned:
 
 def clean(Y: Array, observed: Array | None, settings: Settings, options: Options) -> Cleaned:
     """Set bad slices and borders aside, clean the rest, and put them back."""
+    for mode in range(Y.ndim):
+        if is_repeated(Y, observed, mode) and (
+            settings.noise is None or settings.noise.shape[mode] == 1
+        ):
+            return _clean_once(Y, observed, mode, settings, options)
     survey = Survey(Y, observed)
     convex, estimate, noise, defects = _clean_good_part(survey, Y, observed, settings, options)
     low_rank, lost = survey.restore(estimate)
@@ -112,6 +117,26 @@ def solve_as_given(
         lost_slices={mode: indices for mode, indices in enumerate(blank) if indices.size},
     )
     return cleaned, solution
+
+
+def _clean_once(
+    Y: Array, observed: Array | None, mode: int, settings: Settings, options: Options
+) -> Cleaned:
+    """Clean the one slice that a mode repeats. In copies, its noise would pass for signal."""
+    count, others = Y.shape[mode], [k for k in settings.modes if k != mode]
+    seen = None if observed is None else observed.take([0], mode)
+    one = clean(Y.take([0], mode), seen, replace(settings, modes=others or [mode]), options)
+
+    def repeated(maps: list[Array]) -> list[Array]:
+        return [A if k == mode else A.repeat(count, mode - (k < mode)) for k, A in enumerate(maps)]
+
+    return replace(
+        one,
+        low_rank=one.low_rank.repeat(count, mode),
+        hot_entries=one.hot_entries.repeat(count, mode),
+        scores=repeated(one.scores),
+        fibres=repeated(one.fibres),
+    )
 
 
 def _clean_good_part(

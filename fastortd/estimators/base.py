@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
 from ..solvers.driver import Convergence, Options
-from ..streaming.memory import check_memory, fit_bytes
+from ..streaming.memory import check_memory
 from ..streaming.sources import Source
 from ..validation import check_count, check_jobs, check_number
 
@@ -46,21 +47,23 @@ class Decomposition(BaseEstimator):
     def _whole(self, X: Any, mask: Any) -> Source:
         """The input, unless there is too little memory to fit all of it at once."""
         source = Source(X, mask, self._min_order)
-        check_memory(
-            self._memory(source), f"{type(self).__name__} on {source.shape}", self._larger_route
-        )
+        what = f"{type(self).__name__} on {source.shape}"
+        check_memory(self._memory_for(source), what, self._larger_route)
         return source
 
-    def _memory(self, source: Source) -> float:
-        return fit_bytes(source, self._copies(source.shape, source.dtype.itemsize))
+    def _memory_for(self, source: Source) -> float:
+        itemsize = source.dtype.itemsize
+        to_load = not source.is_loaded or source.X.dtype != source.dtype
+        return self._memory(source.shape, itemsize) + to_load * prod(source.shape) * itemsize
 
-    def _copies(self, shape: tuple[int, ...], itemsize: int) -> float:
-        """About how many times the input's size a fit takes, at least."""
+    def _memory(self, shape: tuple[int, ...], itemsize: int) -> float:
+        """About how many bytes a fit takes beside its input."""
         raise NotImplementedError
 
     def _report(self, result: Convergence) -> None:
         self.converged_, self.gap_ = result.converged, result.gap
         self.history_, self.n_iter_ = result.history, len(result.history)
+        self.gap_guesses_ = result.guesses
         if not result.converged:
             warn(
                 f"{type(self).__name__} stopped after {self.n_iter_} iterations at a duality "

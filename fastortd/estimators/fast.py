@@ -1,6 +1,7 @@
 """OR-TPCA from a random seed of samples, for collections of any size."""
 
 from functools import cached_property, partial
+from math import prod
 from typing import Any, Self
 
 import numpy as np
@@ -19,7 +20,7 @@ from ..collection.clusters import (
 )
 from ..collection.refit import Detector, Model, fit_model, truncated_detector
 from ..kernels.runtime import Array, threads
-from ..selection import seed_size
+from ..selection import USUAL_SEED, first_seed_size, seed_size
 from ..solvers.driver import Options
 from ..streaming.memory import check_memory
 from ..streaming.on_demand import OnDemand
@@ -30,7 +31,6 @@ from ..validation import check_count, check_seed
 from .base import collected_warnings, warn
 from .samples import SampleDecomposition
 
-_FIRST_SEED, _LEAST_SEED, _SEED_BYTES = 256, 32, 2**26
 _SKETCH_BYTES, _MOST_CLUSTERS = 2**25, 8
 _INPUT_AND_CACHES = "_stream", "low_rank_", "sparse_"
 
@@ -174,7 +174,7 @@ class FastORTPCA(SampleDecomposition):
     ) -> tuple[Detector, Model, float]:
         """Solve on more samples until there are enough for the rank that they show."""
         is_auto, count = self.n_seed == "auto", stream.count
-        size = int(np.clip(_SEED_BYTES // stream.sample_bytes, _LEAST_SEED, _FIRST_SEED))
+        size = first_seed_size(prod(stream.sample_shape))
         size = max(size, seed_size(self._fixed_rank or 0, count)) if is_auto else int(self.n_seed)
         while True:
             self.seed_ = np.sort(order[: count if is_auto and count < 1.5 * size else size])
@@ -184,7 +184,7 @@ class FastORTPCA(SampleDecomposition):
                 detector, model, noise = self._fit_seed(block, options, count)
             rank, size = model.subspace.rank, len(self.seed_)
             # A small seed shows no rank at all if the true one is too high for it.
-            wanted = max(seed_size(rank, count), 2 * size * (rank == 0 and size < _FIRST_SEED))
+            wanted = max(seed_size(rank, count), 2 * size * (rank == 0 and size < USUAL_SEED))
             if not is_auto or size == count or wanted <= 1.25 * size:
                 break
             size = wanted
@@ -193,8 +193,8 @@ class FastORTPCA(SampleDecomposition):
         return detector, model, noise
 
     def _take_seed(self, stream: Stream, indices: Array) -> Block:
-        needed = (1 + self._copies((), stream.source.dtype.itemsize)) * stream.sample_bytes
-        check_memory(needed * len(indices), f"A seed of {len(indices)} samples", "Lower n_seed.")
+        needed = self._memory((len(indices), *stream.sample_shape), stream.source.dtype.itemsize)
+        check_memory(needed, f"A seed of {len(indices)} samples", "Lower n_seed.")
         return stream.take(indices)
 
     def _fit_seed(
@@ -235,20 +235,19 @@ class FastORTPCA(SampleDecomposition):
             similar = np.sort(suspects)[alike(sketches, rows - main.subspace.rank)]
             if len(similar) < LEAST_CLUSTER:
                 break
-            suspected[similar] = False
             block = self._take_seed(stream, np.sort(order[np.isin(order, similar)][:most]))
             twin = clone(self).set_params(lam="auto", refine=True)
             with collected_warnings():
                 twin._prepare(stream, block)
                 twin._scale = self._scale
                 detector, own, _ = twin._fit_seed(block, options, stream.count)
-            if is_genuine(self._samples(block.X, block.observed), own, main, noise):
-                known = self._detector
-                self._score(stream, Mixture([*known.detectors, detector], known.false_alarm))
-                self.seed_, suspected = (
-                    np.union1d(self.seed_, block.indices),
-                    suspected & self.outliers_,
-                )
+            if not is_genuine(self._samples(block.X, block.observed), own, main, noise):
+                suspected[similar] = False
+                continue
+            known = self._detector
+            self._score(stream, Mixture([*known.detectors, detector], known.false_alarm))
+            self.seed_ = np.union1d(self.seed_, block.indices)
+            suspected &= self.outliers_
         if len(self._detector.detectors) == 1:
             return model
         block = self._take_seed(stream, self.seed_)

@@ -1,6 +1,7 @@
 """Multi-mode outlier-robust tensor ring decomposition."""
 
 from collections.abc import Sequence
+from math import prod
 from typing import Self
 
 import numpy as np
@@ -191,8 +192,8 @@ class ORTRD(Decomposition):
         with threads(self.n_jobs):
             return fit_cores(self.low_rank_, rank, tol)
 
-    def _copies(self, shape: tuple[int, ...], itemsize: int) -> float:
-        return (4 + len(set(ring_unfoldings(shape)))) * (1.5 if itemsize == 4 else 1) * 0.9
+    def _memory(self, shape: tuple[int, ...], itemsize: int) -> float:
+        return 8.0 * prod(shape) * max(2 * len(set(ring_unfoldings(shape))), 6)
 
     def _expose(self, cleaned: Cleaned, X: Array, observed: Array | None) -> None:
         self.lam_, self.tau_ = cleaned.convex.lam, cleaned.convex.tau

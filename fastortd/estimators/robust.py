@@ -1,6 +1,7 @@
 """The whole family of convex low-rank plus outlier models."""
 
 from collections.abc import Sequence
+from math import prod
 from typing import Self
 
 import numpy as np
@@ -137,9 +138,9 @@ class RobustDecomposition(Decomposition):
             for along, score in zip(spans, scores, strict=True)
         )
 
-    def _copies(self, shape: tuple[int, ...], itemsize: int) -> float:
+    def _memory(self, shape: tuple[int, ...], itemsize: int) -> float:
         terms = Structure(self.low_rank, shape, 0).norm(1.0, 0).copies
-        return (4 + 1.5 * terms) * 8 / itemsize
+        return 8.0 * prod(shape) * (5.5 + 1.5 * terms)
 
     def _modes(self, order: int) -> list[int]:
         usual = None if self.low_rank == "ring" else [-1]

@@ -1,6 +1,7 @@
 """What `ORTPCA` and `FastORTPCA` share: fitting a detector, and applying it to new samples."""
 
 from functools import partial
+from math import prod
 from typing import Any, Self
 
 import numpy as np
@@ -133,8 +134,8 @@ class SampleDecomposition(OutlierMixin, TransformerMixin, Decomposition):
     def _fixed_rank(self) -> int | None:
         return None if self.rank == "auto" else int(self.rank)
 
-    def _copies(self, shape: tuple[int, ...], itemsize: int) -> float:
-        return 4.0 if itemsize == 8 else 5.0
+    def _memory(self, shape: tuple[int, ...], itemsize: int) -> float:
+        return 5.0 * prod(shape) * itemsize
 
     def _prepare(self, stream: Stream, block: Block) -> None:
         """Check the options against the samples to be solved on, and settle their layout."""

@@ -58,6 +58,8 @@ class Tiled(BaseEstimator):
     ----------
     low_rank_, sparse_ : arrays shaped like X
         Lazy for a Dask array. They are not set when `fit` writes to files.
+    shape_ : tuple
+        X's shape.
     reports_ : list of TileReport
         Each tile's region, convergence, noise, findings and warnings. With lazy results it is a
         ``dask.delayed`` list.
@@ -96,7 +98,7 @@ class Tiled(BaseEstimator):
         source = Source(X, mask, min_order=model._min_order)
         check_number("overlap", self.overlap, zero=True, below=1)
         cell = self._cell_shape(source.shape)
-        grid = Grid(source.shape, cell, self.overlap)
+        self.shape_, grid = source.shape, Grid(source.shape, cell, self.overlap)
         for name in "low_rank_", "sparse_", "reports_":
             self.__dict__.pop(name, None)
 
@@ -123,9 +125,11 @@ class Tiled(BaseEstimator):
 
     def findings(self) -> Array:
         """As for the model. A fibre or a slice is listed if any tile flags its own part of it."""
-        check_is_fitted(self)
-        reports = self.reports_ if isinstance(self.reports_, list) else self.reports_.compute()
-        return worst_first(report.findings for report in reports)
+        return worst_first(report.findings for report in self._computed_reports())
+
+    def _computed_reports(self) -> list[TileReport]:
+        check_is_fitted(self, "reports_")
+        return self.reports_ if isinstance(self.reports_, list) else self.reports_.compute()
 
     def _cell_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         if is_auto(self.tile):

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..kernels.copies import add_to_each, gather
 from ..kernels.runtime import Array
-from .misfit import Misfit, inner
+from .misfit import EntryMisfit, Misfit, inner
 from .norms import LowRankNorm
 from .penalty import RELAXATION, Penalty
 
@@ -80,7 +80,7 @@ class ThresholdedStep(ConsensusStep):
 
     Without noise, a small penalty settles L long before the dual point, and a large one does the
     reverse. So once L has settled it is put by, and the first penalty comes back to prove it.
-    That does not pay at a tight tolerance.
+    That pays only for entries, and not at a tight tolerance.
     """
 
     def __init__(
@@ -88,6 +88,7 @@ class ThresholdedStep(ConsensusStep):
     ) -> None:
         super().__init__(Y, norm, misfit, penalty, tol, unit)
         self._tol, self._first_penalty = tol, penalty.value
+        self._may_hold = isinstance(misfit, EntryMisfit) and not misfit.softness and tol >= 1e-5
         self._recent: list[float] = []
         self._best = np.inf, self._Z, penalty.value  # An objective, with its state and penalty.
 
@@ -102,7 +103,7 @@ class ThresholdedStep(ConsensusStep):
     def _clip(self, P: Array, accuracy: float) -> None:
         penalty = self._penalty
         self._thresholded_norm = self._norm.clip(self._Z, penalty.value, accuracy, P)
-        if self._misfit.softness or self._tol < 1e-5 or penalty.is_held:
+        if not self._may_hold or penalty.is_held:
             return
         self._recent = [*self._recent[-2:], self._objective(P)]
         if len(self._recent) == 3 and np.ptp(self._recent) < 0.3 * self._tol * self._recent[-1]:

@@ -48,13 +48,15 @@ class Convergence:
     converged: bool
     gap: float
     history: Array
+    guesses: Array  # At the gap, in every iteration.
 
 
 def solve(step: Step, options: Options) -> Convergence:
     """Iterate until (primal - dual) / primal is at most `tol`. The step holds the solution."""
     tol, max_iter = options.tol, options.max_iter
     anderson = Anderson(step.state, step.move_dtype, *step.depths)
-    history, best_dual, optimism, last_checked = [], 0.0, 1.0, 0
+    history, guesses = [], []
+    best_dual, optimism, caution, last_checked = 0.0, 1.0, 1.0, 0
     with tqdm(desc="Solving", disable=not options.verbose) as progress:
         for iteration in range(1, max_iter + 1):
             guess = step.evaluate(anderson.move)
@@ -65,11 +67,14 @@ def solve(step: Step, options: Options) -> Convergence:
                 best_dual = max(best_dual, dual)
                 gap = max(1 - best_dual / primal, 0.0) if primal else 0.0
                 record = (float(primal) * step.unit, float(best_dual) * step.unit, gap)
-                optimism, last_checked = gap / guess if guess else 1.0, iteration
+                # A gap that hovers at the tolerance would otherwise be checked every time.
+                optimism, last_checked = caution * gap / guess if guess else 1.0, iteration
+                caution = min(1.15 * caution, 2.0)
                 progress.set_postfix_str(f"gap {gap:.1e} (tol {tol:.0e})", refresh=False)
             history.append(record)
+            guesses.append(guess)
             progress.update()
             if record[2] <= tol or iteration == max_iter:
                 break
             anderson.advance(restart=step.propose(anderson.move))
-    return Convergence(bool(gap <= tol), float(gap), np.array(history, _HISTORY))
+    return Convergence(bool(gap <= tol), float(gap), np.array(history, _HISTORY), np.array(guesses))

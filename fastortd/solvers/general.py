@@ -48,13 +48,14 @@ def solve_general(
     size = float(np.linalg.norm(scaled)) / Y.size**0.5 or 1.0
     thresholded = norm.copies == len(kinds) == 1
     entries = len(kinds) == 1 and kinds[0].shape[1] == 1
-    exact_first = (0.4 if thresholded and entries else 0.1) * size / min(dual_sizes)
+    may_hold = thresholded and entries
+    exact_first = (0.4 if may_hold else 0.1) * size / min(dual_sizes)
     first = _FIRST_PENALTY if noisy else exact_first
     # The state holds the dual point times the penalty, so its rounding sets a least penalty.
     least = float(np.finfo(np.float32).eps) * size / (options.tol * min(dual_sizes))
     single = options.tol >= 1e-5 and 7 * least <= first and max(dual_sizes) <= 20 * min(dual_sizes)
     # Without noise the penalty has to fall very low, and only one step comes back up for its proof.
-    single, least = single and (noisy or thresholded), least if noisy else least / 100
+    single, least = single and (noisy or may_hold), least if noisy else least / 100
     scaled = scaled.astype(np.float32 if single else float, order="C", copy=False)
     least, count = max(least * single, _LEAST_PENALTY * noisy), norm.copies
 

@@ -8,6 +8,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from ..kernels.runtime import Array, threads
 from .memory import check_memory
+from .sources import spelled_out
 from .stream import BlockFunction, Stream
 
 
@@ -35,12 +36,12 @@ class OnDemand(NDArrayOperatorsMixin):
         return getattr(ufunc, method)(*arrays, **options)
 
     def __getitem__(self, key: Any) -> Array:
-        keys, axis = list(key) if isinstance(key, tuple) else [key], self._stream.axis
+        keys, axis = key if isinstance(key, tuple) else (key,), self._stream.axis
         if any(k is None or (np.ndim(k) > 1 and np.asarray(k).dtype == bool) for k in keys):
-            return self.samples()[key]  # Keys and axes do not pair up.
-        gap = next((i for i, k in enumerate(keys) if k is ...), len(keys))
-        others = keys[:gap], keys[gap + 1 :]
-        keys = [*others[0], *[slice(None)] * (self.ndim - sum(map(len, others))), *others[1]]
+            return np.asarray(self.samples()[key])  # Keys and axes do not pair up.
+        return self._indexed(spelled_out(key, self.ndim), axis)
+
+    def _indexed(self, keys: list[Any], axis: int) -> Array:
         chosen = np.arange(self._stream.count)[keys[axis]]
         indices, places = np.unique(chosen, return_inverse=True)
         if isinstance(keys[axis], slice):

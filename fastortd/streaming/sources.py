@@ -55,6 +55,14 @@ def loaded(array: Any) -> Array:
     return np.asanyarray(array.compute() if is_dask(array) else array)
 
 
+def spelled_out(key: Any, order: int) -> list[Any]:
+    """An index as a list with one item per axis."""
+    keys = list(key) if isinstance(key, tuple) else [key]
+    gap = next((i for i, each in enumerate(keys) if each is ...), len(keys))
+    before, after = keys[:gap], keys[gap + 1 :]
+    return [*before, *[slice(None)] * (order - len(before) - len(after)), *after]
+
+
 def _is_sliceable(X: Any) -> bool:
     dtype = getattr(X, "dtype", None)
     is_numeric = isinstance(dtype, np.dtype) and dtype.kind != "O"
@@ -68,6 +76,6 @@ def _files(array: Any) -> list[Path]:
     places = (
         getattr(array, "filename", None),  # A memory map
         getattr(getattr(array, "file", None), "filename", None),  # HDF5
-        getattr(getattr(array, "store", None), "root", None),  # Zarr
+        *(getattr(getattr(array, "store", None), name, None) for name in ("root", "path")),  # Zarr
     )
     return [Path(place) for place in places if isinstance(place, str | os.PathLike)]

@@ -17,11 +17,24 @@ from .memory import check_memory
 from .sources import Source
 
 PathLike = str | os.PathLike[str]
-SUFFIXES = ".npy", ".h5", ".hdf5", ".zarr", ".tif", ".tiff", ".mat"
+_LIBRARIES = {".npy": "numpy", ".h5": "h5py", ".hdf5": "h5py", ".zarr": "zarr"}
+_LIBRARIES |= {".tif": "tifffile", ".tiff": "tifffile", ".mat": "scipy"}
 _ZARR_MARKS = "zarr.json", ".zarray"
 
 
-def check_targets(targets: Iterable[Path], overwrite: bool, inputs: Sequence[Path]) -> None:
+def check_format(path: Path, source: Source) -> None:
+    """Find out before any work is done whether a result can be written this way."""
+    suffix, size = path.suffix.lower(), prod(source.shape) * source.dtype.itemsize
+    if suffix not in _LIBRARIES:
+        raise ValueError(f"{path} must end in one of {', '.join(_LIBRARIES)}")
+    require(_LIBRARIES[suffix])
+    if suffix == ".mat" and size >= 2**31:
+        raise ValueError("A .mat file holds under 2 GB; write .h5, which MATLAB's h5read opens")
+
+
+def check_targets(
+    targets: Iterable[Path], overwrite: bool, inputs: Sequence[Path], how: str = "overwrite=True"
+) -> None:
     seen = set()
     for target in targets:
         real = target.resolve()
@@ -34,7 +47,7 @@ def check_targets(targets: Iterable[Path], overwrite: bool, inputs: Sequence[Pat
         if target.is_dir() and not any((target / mark).exists() for mark in _ZARR_MARKS):
             raise IsADirectoryError(f"{target} is a folder")
         if target.exists() and not overwrite:
-            raise FileExistsError(f"{target} exists, and overwriting was not asked for")
+            raise FileExistsError(f"{target} exists; pass {how} to replace it")
         seen.add(real)
 
 
@@ -45,9 +58,14 @@ def staged(target: Path) -> Iterator[Path]:
         raise FileNotFoundError(f"There is no folder {target.parent} to write {target.name} in")
     with tempfile.TemporaryDirectory(".partial", f".{target.name}.", target.parent) as folder:
         yield (draft := Path(folder, "unfinished"))
-        if target.is_dir() or (draft.is_dir() and target.exists()):
-            target.rename(Path(folder, "replaced"))
-        draft.replace(target)
+        publish(draft, target)
+
+
+def publish(draft: Path, target: Path) -> None:
+    """Rename a file or a folder. The draft's own folder is about to be removed."""
+    if target.is_dir() or (draft.is_dir() and target.exists()):
+        target.rename(draft.with_name(f"{draft.name}.replaced"))
+    draft.replace(target)
 
 
 @contextmanager
@@ -60,8 +78,7 @@ def created(
     """For each name that has a path, an array of zeros on disk with the source's shape."""
     paths = {name: Path(target) for name, target in targets.items() if target is not None}
     for path in paths.values():
-        if path.suffix.lower() not in SUFFIXES:
-            raise ValueError(f"{path} must end in one of {', '.join(SUFFIXES)}")
+        check_format(path, source)
     check_targets(paths.values(), overwrite, source.files())
     with ExitStack() as stack:
         drafts = {name: stack.enter_context(staged(path)) for name, path in paths.items()}
@@ -108,9 +125,7 @@ def _array(
         with require("h5py").File(path, "w") as file:
             yield file.create_dataset(name, shape, dtype)
     elif suffix == ".mat":
-        if (size := prod(shape) * dtype.itemsize) >= 2**31:
-            raise ValueError("A .mat file holds under 2 GB; write .h5, which MATLAB's h5read opens")
-        check_memory(2 * size, "A .mat file", "Write .h5 or .npy.")
+        check_memory(2 * prod(shape) * dtype.itemsize, "A .mat file", "Write .h5 or .npy.")
         yield (array := np.zeros(shape, dtype))
         scipy.io.savemat(path, {name: array}, appendmat=False)
     else:

@@ -161,9 +161,8 @@ def test_demo_cleans_indian_pines(capsys):
 
 def test_grey_saved_as_colour_is_cleaned_like_grey():
     data = make_ring_problem((30, 28, 20), 2, (0,), 0.02, noise=0.05, random_state=0)
-    fit = ORTRD().fit(np.stack([data.X] * 3, axis=-1))
+    fit = ORTRD().fit(np.stack([data.X] * 3, axis=-1)[None])
+    assert [marks.any() for marks in fit.outliers_] == [False, True, False, False, False]
     assert fit.noise_ == pytest.approx(data.noise, rel=0.15)
-    assert np.array_equal(fit.outliers_[0], np.stack([data.outliers[0]] * 3, axis=-1))
-    assert naive.error(fit.low_rank_[..., 2], data.clean) < 1.3 * naive.error(
-        ORTRD().fit(data.X).low_rank_, data.clean
-    )
+    assert np.array_equal(fit.outliers_[1][0], np.stack([data.outliers[0]] * 3, axis=-1))
+    assert_allclose(fit.low_rank_[0, ..., 2], ORTRD().fit(data.X).low_rank_)

@@ -147,3 +147,35 @@ def ortrd_penalties(Y, sigma, lam_scale=0.8, tau_scale=1.0):
     edge = np.mean([np.sqrt(unfold(Y, k).shape).sum() for k in range(Y.ndim)])
     tau = [tau_scale * sigma * (np.sqrt(d) + np.sqrt(np.log(Y.size / d))) for d in Y.shape]
     return lam_scale * sigma * edge, tau
+
+
+def family_textbook(X, matrices, groups, max_iter=500):
+    """Consensus ADMM for any noise-free pair, with the usual growing penalty.
+
+    `matrices` has a function per nuclear norm that thresholds a tensor, and `groups` has the axes
+    and the weight of each kind of outlier.
+    """
+    T, mu, size = np.zeros_like(X), 1e-3, np.linalg.norm(X)
+    Q, (S, P) = np.zeros((len(matrices), *X.shape)), np.zeros((2, len(groups), *X.shape))
+    for _ in range(max_iter):
+        low = [threshold(T + q / mu, 1 / mu) for threshold, q in zip(matrices, Q, strict=True)]
+        sparse = [shrink(S[k] + P[k] / mu, axes, w / mu) for k, (axes, w) in enumerate(groups)]
+        T_pull, S_pull = np.mean(low - Q / mu, axis=0), sparse - P / mu
+        residual = (X - T_pull - S_pull.sum(axis=0)) / (1 / len(Q) + len(S))
+        T, S = T_pull + residual / len(Q), S_pull + residual
+        if max(np.linalg.norm(T - low), np.linalg.norm(S - sparse)) <= 1e-6 * size:
+            break
+        Q, P, mu = Q + mu * (T - low), P + mu * (S - sparse), 1.1 * mu
+    return T
+
+
+def unfolding_svt(first, count):
+    def threshold(A, tau):
+        B = A.transpose(np.roll(range(A.ndim), -first))
+        return fold(svt(B.reshape(np.prod(B.shape[:count]), -1), tau), first, A.shape)
+
+    return threshold
+
+
+def tubal_svt(A, tau):
+    return np.fft.irfft(svt(_spectrum(A), tau).transpose(1, 2, 0), A.shape[2], axis=2)

@@ -56,10 +56,8 @@ class Cleaned:
 def clean(Y: Array, observed: Array | None, settings: Settings, options: Options) -> Cleaned:
     """Set bad slices and borders aside, clean the rest, and put them back."""
     for mode in range(Y.ndim):
-        if is_repeated(Y, observed, mode) and (
-            settings.noise is None or settings.noise.shape[mode] == 1
-        ):
-            return _clean_once(Y, observed, mode, settings, options)
+        if Y.ndim > 3 and is_repeated(Y, observed, mode) and (fewer := settings.without(mode)):
+            return _clean_once(Y, observed, mode, fewer, options)
     survey = Survey(Y, observed)
     convex, estimate, noise, defects = _clean_good_part(survey, Y, observed, settings, options)
     low_rank, lost = survey.restore(estimate)
@@ -123,19 +121,25 @@ def _clean_once(
     Y: Array, observed: Array | None, mode: int, settings: Settings, options: Options
 ) -> Cleaned:
     """Clean the one slice that a mode repeats. In copies, its noise would pass for signal."""
-    count, others = Y.shape[mode], [k for k in settings.modes if k != mode]
-    seen = None if observed is None else observed.take([0], mode)
-    one = clean(Y.take([0], mode), seen, replace(settings, modes=others or [mode]), options)
+    seen = None if observed is None else observed.take(0, mode)
+    one = clean(Y.take(0, mode), seen, settings, options)
 
-    def repeated(maps: list[Array]) -> list[Array]:
-        return [A if k == mode else A.repeat(count, mode - (k < mode)) for k, A in enumerate(maps)]
+    def repeated(tensor: Array, axis: int = mode) -> Array:
+        return np.expand_dims(tensor, axis).repeat(Y.shape[mode], axis)
 
-    return replace(
-        one,
-        low_rank=one.low_rank.repeat(count, mode),
-        hot_entries=one.hot_entries.repeat(count, mode),
-        scores=repeated(one.scores),
-        fibres=repeated(one.fibres),
+    def by_mode(maps: list[Array]) -> list[Array]:
+        others = [repeated(each, mode - (k < mode)) for k, each in enumerate(maps)]
+        return [*others[:mode], np.zeros(one.low_rank.shape, maps[0].dtype), *others[mode:]]
+
+    return Cleaned(
+        replace(one.convex, tau=np.insert(one.convex.tau, mode, one.convex.tau.max())),
+        repeated(one.low_rank),
+        noise=np.expand_dims(one.noise, mode),
+        scores=by_mode(one.scores),
+        fibres=by_mode(one.fibres),
+        hot_entries=repeated(one.hot_entries),
+        bad_slices=[*one.bad_slices[:mode], np.empty(0, int), *one.bad_slices[mode:]],
+        lost_slices={k + (k >= mode): indices for k, indices in one.lost_slices.items()},
     )
 
 

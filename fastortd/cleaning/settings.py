@@ -1,6 +1,8 @@
 """ORTRD's model as the user gave it, and the defaults for the rest."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from ..kernels.runtime import Array
 from ..selection import ring_penalties
@@ -19,6 +21,17 @@ class Settings:
     phi: float | None
     varrho: float | None
     false_alarm: float
+
+    def without(self, mode: int) -> "Settings | None":
+        """The settings for a tensor that lacks this mode, or None if they depend on it."""
+        modes, alpha = [k - (k > mode) for k in self.modes if k != mode], self.alpha
+        is_tuned = self.lam or self.varrho or self.tau is not None or np.ptp(alpha) > 0
+        if is_tuned or not modes or (self.noise is not None and self.noise.shape[mode] > 1):
+            return None
+        noise = None if self.noise is None else self.noise.squeeze(mode)
+        return replace(
+            self, alpha=alpha[1:] * len(alpha) / len(alpha[1:]), modes=modes, noise=noise
+        )
 
     def penalties(self, Y: Array, observed: Array | None, noise: float) -> tuple[float, Array]:
         share = 1.0 if observed is None else float(observed.mean())

@@ -87,7 +87,7 @@ class Survey:
 
 def is_repeated(Y: Array, observed: Array | None, mode: int) -> bool:
     """Whether all the slices of a short mode are equal, as in grey images saved as colour."""
-    if not 1 < Y.shape[mode] <= 4 or sum(size > 1 for size in Y.shape) < 3:
+    if Y.shape[mode] > 4:
         return False
     stacks = (np.moveaxis(A, mode, 0) for A in (Y, observed) if A is not None)
     return all(np.array_equal(stack[0], other) for stack in stacks for other in stack[1:])

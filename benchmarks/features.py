@@ -191,7 +191,7 @@ def new_samples(*_):
 
 
 def pairs(*_):
-    """Each RobustDecomposition pair on (44, 38, 26, 6): how many times faster than textbook ADMM."""
+    """Each RobustDecomposition pair on (44, 38, 26, 6), beside textbook ADMM."""
     clean = make_ring_problem((44, 38, 26, 6), 2, (), noise=0.01, random_state=RNG).X
     runs = {"matrix": [(0, 1)], "tucker": [(k, 1) for k in range(4)]}
     runs |= {"train": [(0, k) for k in (1, 2, 3)], "ring": [(0, 2), (1, 2)] * 2}

@@ -19,6 +19,7 @@ from .validation import check_number, real_array
 __all__ = ["accelerated_tensorly", "patch_tensorly", "robust_pca", "unpatch_tensorly"]
 
 _HOMES = "tensorly.decomposition", "tensorly.decomposition.robust_decomposition"
+_ONE_CACHE = 2**16  # Entries so few that passing them between cores costs more than it saves.
 _originals: dict[Any, Callable[..., Any]] = {}
 
 
@@ -52,24 +53,33 @@ def robust_pca(
     for name, value in ("reg_E", reg_E), ("reg_J", reg_J):
         check_number(name, value, zero=True)
 
-    modes, flat = _Modes(X), X.reshape(-1)
-    D, E, U = (np.zeros_like(flat) for _ in range(3))
-    mu, errors = float(mu_init), []
-    with threads(None):
+    def iterate(margin: float) -> tuple[Array, Array, list[float]] | None:
+        """None if the residual fell from `margin` times the tolerance to below it in one step."""
+        modes, flat = _Modes(X), X.reshape(-1)
+        D, E, U = (np.zeros(X.size, X.dtype) for _ in range(3))
+        mu, errors = float(mu_init), [float(np.linalg.norm(flat))]
         for iteration in range(n_iter_max):
             next_mu = float(min(mu * learning_rate, mu_max))
-            modes.clip(reg_J / mu)
+            modes.clip(reg_J / mu, in_place=errors[-1] / margin > tol)
             energies = np.empty((-(-X.size // BLOCK), 1 + len(modes.counts)))
             stacks = modes.counts, modes.clipped, modes.tensors
             update_entries(flat, weights, reg_E / mu, mu / next_mu, D, E, U, *stacks, energies)
-            distances, mu = np.sqrt(energies.sum(axis=0)), next_mu
-            errors.append(distances[0])
-            if iteration > 1 and distances.max() <= tol:
-                if verbose:
-                    print(f"\nConverged in {iteration} iterations")
-                break
-    parts = D.reshape(X.shape), E.reshape(X.shape)
-    return (*parts, errors) if return_errors else parts
+            (error, *distances), mu = np.sqrt(energies.sum(axis=0)), next_mu
+            errors.append(error)
+            if iteration > 1 and error <= tol:
+                distance = np.linalg.norm(D) if modes.are_zero else np.max(distances)
+                if np.isnan(distance) and margin < np.inf:
+                    return None
+                if distance <= tol:
+                    if verbose:
+                        print(f"\nConverged in {iteration} iterations")
+                    break
+        return D.reshape(X.shape), E.reshape(X.shape), errors[1:]
+
+    with threads(1 if X.size < _ONE_CACHE else None):
+        found = iterate(margin=100) or iterate(margin=np.inf)
+    assert found is not None
+    return found if return_errors else found[:2]
 
 
 def patch_tensorly() -> None:
@@ -120,16 +130,20 @@ class _Modes:
     def __init__(self, X: Array) -> None:
         self._modes = Counter(sorted(mode_unfoldings(X.shape), reverse=True))
         self._accuracy = max(3e-9, float(np.finfo(X.dtype).eps)) * float(np.linalg.norm(X))
-        self.counts = np.array([X.ndim])
+        self.counts, self.are_zero = np.array([X.ndim]), True  # Once thresholded.
         self.tensors = self.clipped = np.zeros((1, X.size), X.dtype)
 
-    def clip(self, threshold: float) -> None:
-        """Find what thresholding removes from each tensor's unfolding."""
-        if self.clipped is self.tensors:
+    def clip(self, threshold: float, in_place: bool) -> None:
+        """Find what thresholding removes from each tensor's unfolding.
+
+        In place, that spares a third of the memory traffic but loses what the stopping rule needs.
+        """
+        if self.are_zero:
             if np.linalg.norm(self.tensors) <= threshold:
                 return
-            self.counts = np.array(list(self._modes.values()))
-            self.tensors = np.tile(self.tensors, (len(self.counts), 1))
+            self.counts, self.are_zero = np.array(list(self._modes.values())), False
+            self.tensors = self.clipped = np.tile(self.tensors, (len(self.counts), 1))
+        if self.clipped is self.tensors and not in_place:
             self.clipped = np.empty_like(self.tensors)
         spectra = decompose(self.tensors, threshold, self._accuracy, list(self._modes))
         shares = spectra.clipped(np.full(len(self.counts), threshold))

@@ -1,7 +1,7 @@
 """The Fourier transform along a tensor's tubes, on cached pyFFTW plans."""
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from math import prod
 
 import numpy as np
@@ -34,6 +34,11 @@ class Fourier:
         self.multiplicity = np.where(own == mirror, 1, 2)[self._kept]
         self.weights = np.sqrt(self.multiplicity / self.length)
 
+    @staticmethod
+    @lru_cache(maxsize=32)
+    def of(tubes: tuple[int, ...]) -> "Fourier":
+        return Fourier(tubes)
+
     def slice_of_each_frequency(self) -> Array:
         """For every frequency of the full FFT, the kept slice that is it or its conjugate."""
         shape = self.tubes or (1,)
@@ -51,7 +56,7 @@ class Fourier:
 
         def transform(plan: _Plan, block: Array, start: int, rows: int) -> None:
             np.multiply(block, scale, out=plan.real[:rows].reshape(block.shape))
-            plan.forward.execute()
+            plan.forward()
             gather(plan.transformed, rows, self._kept, self.weights, spectrum, start)
 
         self._for_blocks(tensor, transform)
@@ -69,7 +74,7 @@ class Fourier:
         def transform(plan: _Plan, block: Array, start: int, rows: int) -> None:
             scatter(flat, start, self._sources, weights, self._signs, plan.transformed, rows)
             plan.transformed[rows:] = 0  # Stale rows would grow with every call.
-            plan.backward.execute()
+            plan.backward()
             np.multiply(plan.real[:rows].reshape(block.shape), scale, out=block)
 
         self._for_blocks(tensor, transform)
@@ -86,7 +91,7 @@ class Fourier:
         corners = [(i, j) for i in range(0, a, step_a) for j in range(0, b, step_b)]
         shape = (step_a * step_b, *self.tubes)
         idle = _idle_plans(shape, tensor.dtype)
-        workers = min(worker_count(), 1 + len(corners) // 16)
+        workers = 1 if len(corners) < 8 else min(worker_count(), len(corners) // 4)
 
         def work(worker: int) -> None:
             try:
@@ -118,9 +123,29 @@ class _Plan:
         self.real = pyfftw.zeros_aligned(shape, dtype)
         transformed = pyfftw.zeros_aligned(_half(shape), np.promote_types(dtype, "F"))
         self.transformed = transformed.reshape(shape[0], -1)
+        self.forward: Callable[[], object]
+        self.backward: Callable[[], object]
+        if len(shape) == 2 and _is_awkward(shape[1]):
+            there, back = _dft_matrices(shape[1], dtype)
+            self.forward = partial(np.matmul, self.real, there, out=transformed.view(dtype))
+            self.backward = partial(np.matmul, transformed.view(dtype), back, out=self.real)
+            return
         options = {"axes": tuple(range(1, len(shape))), "flags": ("FFTW_ESTIMATE",), "threads": 1}
-        self.forward = pyfftw.FFTW(self.real, transformed, **options)
-        self.backward = pyfftw.FFTW(transformed, self.real, direction="FFTW_BACKWARD", **options)
+        self.forward = pyfftw.FFTW(self.real, transformed, **options).execute
+        backward = pyfftw.FFTW(transformed, self.real, direction="FFTW_BACKWARD", **options)
+        self.backward = backward.execute
+
+
+def _is_awkward(length: int) -> bool:
+    """Short and nearly prime. FFTW then takes up to four times as long as a matrix product."""
+    factors = (length // small for small in (1, 2, 3) if length % small == 0)
+    return length < 300 and any(p >= 17 and all(p % q for q in range(2, p)) for p in factors)
+
+
+def _dft_matrices(length: int, dtype: np.dtype) -> tuple[Array, Array]:
+    there = np.fft.rfft(np.eye(length)).view(float)
+    back = np.fft.irfft(np.eye(there.shape[1]).view(complex), length, norm="forward")
+    return there.astype(dtype), back.astype(dtype)
 
 
 @lru_cache(maxsize=32)

@@ -5,6 +5,7 @@ Modes count from 0. float32 stays float32, and inputs are never written to.
 
 from collections.abc import Sequence
 from math import prod
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +13,7 @@ from numpy.typing import ArrayLike
 from .cores import cores_to_tensor, fit_cores
 from .kernels.folding import rotate
 from .kernels.runtime import Array
+from .kernels.shrinkage import group_norms, shrink_groups
 from .solvers.misfit import Groups, Misfit
 from .solvers.norms import UnfoldingNorm
 from .solvers.scaling import unit_scale
@@ -43,8 +45,11 @@ def unfold(X: ArrayLike, k: int) -> Array:
     Its columns run over the ceil(order / 2) modes from k on, cyclically, and its rows over the
     modes that follow those; both in C order. It is a view of X where a view will do.
     """
-    X = np.ascontiguousarray(real_array(X, "X", min_order=2))
+    X = real_array(X, "X", min_order=2)
     lead, rows, transposed = _layout(X.shape, k)
+    if not X.flags.c_contiguous:
+        first = k + (X.ndim + 1) // 2
+        return X.transpose([(first + i) % X.ndim for i in range(X.ndim)]).reshape(rows, -1)
     if transposed:
         return X.reshape(-1, rows).T
     return rotate(X, lead).reshape(rows, -1)
@@ -78,18 +83,19 @@ def shrink_fibres(X: ArrayLike, tau: ArrayLike, modes: Sequence[int] | None = No
     one mode, that shortens each fibre by tau.
     """
     X = finite_array(X, "X", min_order=1)
+    limits, chosen = check_per_mode("tau", tau, X.ndim), check_modes(modes, X.ndim)
+    if len(chosen) == 1:
+        fibres, result = _fibres(X, chosen[0]), np.empty(X.shape, X.dtype, _order(X))
+        shrink_groups(fibres, limits[chosen[0]], _fibres(result, chosen[0]))
+        return result
     scale = unit_scale(X)
-    excess = _flat(X, scale)
-    kinds = _fibre_kinds(X, check_per_mode("tau", tau, X.ndim) / scale, modes)
+    excess, kinds = _flat(X, scale), _fibre_kinds(X, limits / scale, chosen)
     misfit, point = Misfit(excess, kinds, 1.0, None), np.empty_like(excess)
     outliers = np.zeros_like(excess)
     for _ in range(10_000):
         misfit.proximal(excess, excess, 0.0, 3, point)
         outliers, before = misfit.outliers(excess), outliers
-        if (
-            len(kinds) == 1
-            or np.abs(outliers - before).max() <= 1e-4 * np.finfo(X.dtype).eps ** 0.5
-        ):
+        if np.abs(outliers - before).max() <= 1e-4 * np.finfo(X.dtype).eps ** 0.5:
             break
     return np.multiply(outliers, scale, dtype=X.dtype).reshape(X.shape)
 
@@ -104,7 +110,10 @@ def group_norm(
     """
     check_number("tol", tol, below=1)
     S = finite_array(S, "S", min_order=1)
-    scale, kinds = unit_scale(S), _fibre_kinds(S, check_per_mode("beta", beta, S.ndim), modes)
+    weights, chosen = check_per_mode("beta", beta, S.ndim), check_modes(modes, S.ndim)
+    if len(chosen) == 1:
+        return float(weights[chosen[0]] * group_norms(_fibres(S, chosen[0])).sum())
+    scale, kinds = unit_scale(S), _fibre_kinds(S, weights, chosen)
     S = _flat(S, scale)
     # The method of multipliers on the dual: the largest <W, S> with W's fibres no longer than beta.
     misfit, W, point = Misfit(S, kinds, 0.0, None), np.zeros_like(S), np.empty_like(S)
@@ -122,8 +131,18 @@ def group_norm(
     return float(upper * scale)
 
 
-def _fibre_kinds(X: Array, weights: Array, modes: Sequence[int] | None) -> list[Groups]:
-    return [Groups.spanning(X.shape, k, k + 1, weights[k]) for k in check_modes(modes, X.ndim)]
+def _fibre_kinds(X: Array, weights: Array, modes: list[int]) -> list[Groups]:
+    return [Groups.spanning(X.shape, k, k + 1, weights[k]) for k in modes]
+
+
+def _order(X: Array) -> Literal["C", "F"]:
+    return "F" if np.isfortran(X) else "C"
+
+
+def _fibres(X: Array, mode: int) -> Array:
+    """X as the kernels' (before, length, after), without a copy if it is contiguous."""
+    X, mode = (X.T, X.ndim - 1 - mode) if np.isfortran(X) else (np.ascontiguousarray(X), mode)
+    return X.reshape(Groups.spanning(X.shape, mode, mode + 1, 1.0).shape)
 
 
 def _flat(X: Array, scale: float) -> Array:

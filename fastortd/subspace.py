@@ -60,28 +60,34 @@ class Subspace:
         """The samples with these coefficients."""
         return self.fourier.inverse(self.expand(self.fourier.forward(coefficients).mT[self.used]))
 
-    def complete(self, X: Array, observed: Array, ridge: Array, steps: int) -> Array:
-        """X with its missing entries taken from the nearest point of the subspace.
+    def complete(
+        self, X: Array, spectrum: Array, observed: Array, ridge: Array, steps: int
+    ) -> Array:
+        """X, whose spectrum is given, with its gaps taken from the nearest point of the subspace.
 
         Conjugate gradients, starting from X's present filling, find each sample's least-squares fit
         to its observed entries. `ridge` is each dimension's noise over its signal: it holds back
         coordinates that the observed entries say little about.
         """
         fourier, axes = self.fourier, tuple(range(1, X.ndim))
+        # Digits that the noise has long since spoilt are not worth finding.
+        tolerance = max((10 * np.finfo(X.dtype).eps) ** 2, 1e-6 * ridge.min(initial=1.0))
         ridge = np.outer(ridge, 1 - observed.mean(axis=axes)).astype(X.dtype)
 
+        def seen_part(tensor: Array) -> Array:
+            return self.project(fourier.forward(np.multiply(tensor, observed, out=tensor)))
+
         def normal(coordinates: Array) -> Array:
-            seen = fourier.inverse(self.expand(coordinates)) * observed
-            return self.project(fourier.forward(seen)) + ridge * coordinates
+            return seen_part(fourier.inverse(self.expand(coordinates))) + ridge * coordinates
 
         def dot(a: Array, b: Array) -> Array:
             return np.vecdot(a.T, b.T).real
 
-        solution = self.project(fourier.forward(X))
-        target = self.project(fourier.forward(X * observed))
-        direction = gradient = target - normal(solution)
-        energy = dot(gradient, gradient)
-        enough = (10 * np.finfo(X.dtype).eps) ** 2 * dot(target, target)
+        solution = self.project(spectrum)
+        direction = gradient = (
+            seen_part(X - fourier.inverse(self.expand(solution))) - ridge * solution
+        )
+        energy, enough = dot(gradient, gradient), tolerance * dot(solution, solution)
         for _ in range(steps):
             active = energy > enough  # Samples stop one by one, so none depends on its batch.
             if not active.any():

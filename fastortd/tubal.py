@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from .fourier import Fourier, tall
-from .kernels.runtime import Array, thread_map
+from .kernels.runtime import Array, thread_map, threads
 from .kernels.shrinkage import shrink_groups
 from .kernels.thresholding import decompose, threshold
 from .subspace import PrincipalAxes
-from .validation import check_count, check_number, finite_array
+from .validation import check_count, check_number, finite_array, real_array
 
 __all__ = [
     "identity",
@@ -39,18 +39,18 @@ def t_product(A: ArrayLike, B: ArrayLike) -> Array:
         raise ValueError(
             f"A * B needs shapes (n1, k, n3) and (k, n2, n3), not {A.shape} and {B.shape}"
         )
-    fourier = Fourier(A.shape[2:])
-    left = fourier.forward(A)
-    left /= fourier.weights[:, None, None]
-    return fourier.inverse(left @ fourier.forward(B))
+    fourier = Fourier.of(A.shape[2:])
+    left, right = fourier.forward(A), fourier.forward(B)
+    smaller = min(left, right, key=np.size)
+    smaller *= (1 / fourier.weights[:, None, None]).astype(smaller.real.dtype)
+    return fourier.inverse(left @ right)
 
 
 def transpose(A: ArrayLike) -> Array:
     """A^T: each frontal slice transposed, and all but the first in reverse order."""
-    result = _tensor(A).swapaxes(0, 1)
-    for axis in range(2, result.ndim):
-        result = result.take(-np.arange(result.shape[axis]), axis=axis)
-    return result if result.ndim > 2 else result.copy()
+    swapped = real_array(A, "A", min_order=2).swapaxes(0, 1)
+    tubes = tuple(range(2, swapped.ndim))
+    return np.roll(np.flip(swapped, tubes), 1, tubes) if tubes else swapped.copy()
 
 
 def identity(n: int, *tubes: int, dtype: DTypeLike = float) -> Array:
@@ -74,7 +74,7 @@ def t_svd(
     check_count("rank", rank, "full", "skinny")
     if not isinstance(rank, str) and rank > min(A.shape[:2]):
         raise ValueError(f"rank={rank} is more than a tensor of shape {A.shape} can have")
-    fourier = Fourier(A.shape[2:])
+    fourier = Fourier.of(A.shape[2:])
     slices, weights = fourier.forward(A), fourier.weights.astype(A.dtype)[:, None, None]
 
     def factorise(f: int) -> tuple[Array, Array, Array]:
@@ -82,7 +82,8 @@ def t_svd(
         matrix = slices[f].real if fourier.multiplicity[f] == 1 else slices[f]
         return np.linalg.svd(matrix, full_matrices=rank == "full")
 
-    U, values, Vh = map(np.stack, zip(*thread_map(factorise, range(len(slices))), strict=True))
+    with threads(1 if A.size < 2**14 else None):
+        U, values, Vh = map(np.stack, zip(*thread_map(factorise, range(len(slices))), strict=True))
     if rank != "full":
         kept = _ranks(values / weights[:, 0], A).max() if rank == "skinny" else rank
         U, values, Vh = U[:, :, :kept], values[:, :kept], Vh[:, :kept]
@@ -127,7 +128,7 @@ def svt(A: ArrayLike, tau: float) -> Array:
     """
     A = _tensor(A)
     check_number("tau", tau, zero=True)
-    fourier, result = Fourier(A.shape[2:]), np.empty(A.shape, A.dtype)
+    fourier, result = Fourier.of(A.shape[2:]), np.empty(A.shape, A.dtype)
     spectrum = fourier.forward(tall(A))
     threshold(spectrum, tau * fourier.weights, out=spectrum)
     fourier.inverse(spectrum, out=tall(result))
@@ -157,7 +158,7 @@ def project(A: ArrayLike, onto: ArrayLike) -> Array:
         raise ValueError(
             f"A and onto may differ only in axis 1, but are {A.shape} and {onto.shape}"
         )
-    fourier = Fourier(A.shape[2:])
+    fourier = Fourier.of(A.shape[2:])
     axes = PrincipalAxes(fourier, fourier.forward(onto.swapaxes(0, 1)))
     subspace = axes.leading(axes.values > _tolerance(axes.values, onto))
     coordinates = subspace.project(fourier.forward(A.swapaxes(0, 1)))
@@ -169,7 +170,7 @@ def _tensor(A: ArrayLike, name: str = "A") -> Array:
 
 
 def _singular_values(A: Array, accuracy: float = 0.0) -> tuple[Fourier, Array]:
-    fourier = Fourier(A.shape[2:])
+    fourier = Fourier.of(A.shape[2:])
     values = decompose(fourier.forward(tall(A)), np.inf, accuracy).values
     return fourier, values / fourier.weights[:, None]
 

@@ -1,5 +1,6 @@
 """Checks on what users pass in, with errors that name the cause."""
 
+import math
 import numbers
 from typing import Any
 
@@ -29,7 +30,7 @@ def check_form(array: Any, name: str, min_order: int) -> None:
         raise ValueError(f"{name} must hold real numbers, but it holds {found}")
     if len(array.shape) < min_order:
         raise ValueError(f"{name} needs at least {min_order} axes, but its shape is {array.shape}")
-    if np.isnan(array.shape).any():
+    if math.isnan(sum(array.shape)):
         raise ValueError(f"{name} has an unknown shape; call its compute_chunk_sizes() first")
     if 0 in array.shape:
         raise ValueError(f"{name} is empty: its shape is {array.shape}")
@@ -196,6 +197,9 @@ def _boolean_mask(mask: ArrayLike, shape: tuple[int, ...]) -> Array:
 
 
 def _all_finite(array: Array) -> bool:
+    with np.errstate(over="ignore", invalid="ignore"):
+        if math.isfinite(array.sum()):  # One pass settles nearly every case.
+            return True
     return bool(np.isfinite(array.min()) and np.isfinite(array.max()))
 
 

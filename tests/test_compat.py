@@ -100,3 +100,13 @@ def test_switching_over_and_back(monkeypatch):
 def test_bad_input(X, options, message):
     with pytest.raises(ValueError, match=message):
         compat.robust_pca(X, **options)
+
+
+@pytest.mark.parametrize("learning_rate", [1.1, 3, 1e3, 1e5])
+@pytest.mark.parametrize("tol", [1e-6, 1e-3, 0.1])
+def test_a_residual_that_drops_at_once_stops_at_the_same_iteration(rng, learning_rate, tol):
+    X = rng.random((9, 8, 7))
+    options = {"tol": tol, "learning_rate": learning_rate, "return_errors": True, "verbose": 0}
+    found, expected = (solver(X, **options) for solver in (compat.robust_pca, original))
+    assert len(found[2]) == len(expected[2])
+    np.testing.assert_allclose(found[0], expected[0], atol=1e-7)

@@ -236,7 +236,7 @@ GOOD = np.random.default_rng(0).standard_normal((6, 4, 3))
         (np.where(GOOD > 1, np.inf, GOOD), None, r"infinity, first at \("),
         (GOOD * np.nan, None, "no observed entries"),
         (GOOD, np.zeros(GOOD.shape), "no observed entries"),
-        (np.r_[GOOD, GOOD[:1] * np.nan], None, "Nothing is observed in sample 6"),
+        (np.r_[GOOD, GOOD[:1] * np.nan], None, "no observed entries in sample 6"),
         (GOOD[:0], None, "empty"),
         (GOOD[0, 0], None, "at least 2 axes"),
         (GOOD * 1j, None, "complex"),

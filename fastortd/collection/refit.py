@@ -8,7 +8,7 @@ from ..kernels.runtime import Array
 from ..selection import noise_edge, rounding_error
 from ..subspace import PrincipalAxes, Subspace
 from .samples import Projection, Samples
-from .scores import SampleScorer
+from .scores import SampleScorer, energy_by_row
 
 _CORE_SHARES = (1.0, 0.85, 0.85)  # Of the inliers, in each round.
 _MOST_FILLINGS, _FINEST_FILLING = 100, 1e-7
@@ -60,14 +60,16 @@ def refit_detector(samples: Samples, misfits: Array, tol: float, rank: int | Non
     return Detector(model, scorer)
 
 
-def convex_detector(samples: Samples, subspace: Subspace, misfits: Array, tol: float) -> Detector:
+def convex_detector(
+    subspace: Subspace, projection: Projection, gappy: Samples | None, misfits: Array, tol: float
+) -> Detector:
     """Score against the convex solution's own subspace, which is only as exact as its gap."""
-    inliers, projection = _plausible(misfits, tol), samples.project(subspace)
-    signal = np.mean(np.abs(projection.coordinates[:, inliers]) ** 2, axis=1)
+    inliers = _plausible(misfits, tol)
+    signal = energy_by_row(projection.coordinates.compress(inliers, axis=1)) / inliers.sum()
     ridge = _ridge(subspace, signal, projection.residuals[:, inliers].mean(axis=1))
     model = Model(subspace, ridge, tol)
-    if samples.incomplete.size:
-        projection = model.project(samples)
+    if gappy is not None:
+        projection = model.project(gappy)
     return Detector(model, SampleScorer(subspace, projection, inliers, inliers, tol))
 
 

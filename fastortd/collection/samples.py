@@ -39,12 +39,14 @@ class Samples:
         """Fill the gaps from `subspace`. Returns how far each sample moved."""
         changes = np.zeros(len(self._counts))
         if self.incomplete.size:
-            before = self._filled
-            self._filled = subspace.complete(before, self._observed, ridge, steps)
-            self.spectrum[:, self.incomplete] = self.fourier.forward(self._filled)
-            changes[self.incomplete] = np.linalg.norm(
-                (self._filled - before).reshape(len(before), -1), axis=1
+            before, is_all = self._filled, len(self.incomplete) == len(changes)
+            spectrum = self.spectrum if is_all else self.spectrum.take(self.incomplete, axis=1)
+            self._filled = subspace.complete(before, spectrum, self._observed, ridge, steps)
+            self.spectrum[:, slice(None) if is_all else self.incomplete] = self.fourier.forward(
+                self._filled
             )
+            moves = (self._filled - before).reshape(len(before), -1)
+            changes[self.incomplete] = np.sqrt(np.vecdot(moves, moves))
         return changes
 
     def distinct(self, chosen: Array) -> Array:

@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse
 from scipy.special import boxcox, stdtrit
 
+from ..kernels.projection import moments
 from ..kernels.runtime import Array
 from ..selection import MAD_TO_DEVIATION, rounding_error
 from ..subspace import Subspace
@@ -77,8 +78,7 @@ class SampleScorer:
         return -float(stdtrit(self._freedom, false_alarm / len(self._scales)))
 
     def score(self, projection: Projection) -> Array:
-        fresh, _ = self._energies(projection, core=np.array(False))
-        return self._combine(fresh, projection.complete)
+        return self._combine(self._energies(projection, core=None)[0], projection.complete)
 
     def _learn_core(self, subspace: Subspace, projection: Projection, core: Array) -> None:
         frequency, count = np.nonzero(subspace.used)[0], len(subspace.ranks)
@@ -86,34 +86,36 @@ class SampleScorer:
         self._by_frequency = scipy.sparse.csr_array(
             (np.ones(dimensions), (frequency, np.arange(dimensions))), (count, dimensions)
         )
-        coordinates = projection.coordinates[:, core]
+        coordinates, count_in = projection.coordinates.compress(core, axis=1), core.sum()
         self._centre = coordinates.mean(axis=1, keepdims=True)
-        totals = _squares(coordinates).sum(axis=1)
-        typical = (totals.sum() + projection.residuals[:, core].sum()) / core.sum()
+        totals = energy_by_row(coordinates)
+        typical = (totals.sum() + projection.residuals[:, core].sum()) / count_in
         self._floor = self._resolution**2 * (typical or 1.0) / count
         self._inverse_totals = 1 / (totals[:, None] + self._floor)
-        variances = _squares(coordinates - self._centre).mean(axis=1) + self._floor
+        variances = energy_by_row(coordinates - self._centre) / count_in + self._floor
         # A frequency counts by its share of the variance; the many faint ones would drown the rest.
         self._whitening = ((self._by_frequency @ variances)[frequency] / variances)[:, None]
 
-    def _energies(self, projection: Projection, core: Array) -> tuple[_Energies, _Energies]:
+    def _energies(self, projection: Projection, core: Array | None) -> list[_Energies]:
         """The energies of new samples, and the same with each `core` sample left out of the fit."""
-        squares = _squares(projection.coordinates)
-        centred = _squares(projection.coordinates - self._centre)
+        sums = np.empty((4, *projection.residuals.shape))
+        weights = self._centre.ravel(), self._whitening.ravel(), self._inverse_totals.ravel()
+        moments(projection.coordinates, self._by_frequency.indptr.astype(np.intp), *weights, sums)
+        squares, centred, whitened, leverage = sums
         resolution = max(self._resolution, rounding_error(projection.coordinates.dtype))
         residual = np.maximum(projection.residuals - resolution**2 * squares.sum(axis=0), 0)
-        whitened, plain = self._by_frequency @ (self._whitening * centred), centred.sum(axis=0)
         # As in regression, a fit scales residual energy by 1 - leverage inside it, 1 + outside.
-        leverage = self._by_frequency @ (self._inverse_totals * squares)
-        inside, outside = np.maximum(1 - leverage, 0.05), 1 + leverage
-        return (
-            _Energies(residual / outside + self._floor, whitened.sum(axis=0), plain),
-            _Energies(
-                residual / np.where(core, inside, outside) + self._floor,
-                np.sum(whitened / np.where(core, inside, 1), axis=0),
-                plain,
-            ),
+        plain, outside = centred.sum(axis=0), 1 + leverage
+        fresh = _Energies(residual / outside + self._floor, whitened.sum(axis=0), plain)
+        if core is None:
+            return [fresh]
+        inside = np.maximum(1 - leverage, 0.05)
+        held_out = _Energies(
+            residual / np.where(core, inside, outside) + self._floor,
+            np.sum(whitened / np.where(core, inside, 1), axis=0),
+            plain,
         )
+        return [fresh, held_out]
 
     def _distances(self, energies: _Energies) -> list[Array]:
         residual, whitened, plain = energies
@@ -151,8 +153,9 @@ class _Scale:
         return boxcox(values / self._median, self._power) / self._spread
 
 
-def _squares(values: Array) -> Array:
-    return np.square(values.real, dtype=float) + np.square(values.imag, dtype=float)
+def energy_by_row(values: Array) -> Array:
+    real = values.view(values.real.dtype)
+    return np.asarray(np.vecdot(real, real), float)
 
 
 def _profile(residual: Array) -> Array:

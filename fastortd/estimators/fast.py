@@ -204,7 +204,8 @@ class FastORTPCA(SampleDecomposition):
         if self.refine:
             detector, samples = self._solve_and_refit(block, options)
         else:
-            detector, samples, _ = self._solve_as_given(block, options)
+            detector, low_rank = self._solve_as_given(block, options)
+            samples = self._samples(block.filled(low_rank), block.observed)
         scores = detector.scorer.scores
         limit = max(detector.scorer.threshold(self._false_alarm(count)), scores.min())
         inliers = samples.distinct(scores <= limit)

@@ -78,7 +78,7 @@ class ORTPCA(SampleDecomposition):
         return self
 
     def _fit_convex(self, block: Block, options: Options) -> tuple[Array, Array]:
-        detector, _, low_rank = self._solve_as_given(block, options)
+        detector, low_rank = self._solve_as_given(block, options)
         self._label_own(detector, block)
         self._adopt(detector.model, is_blank=False)
         return low_rank, block.X - low_rank

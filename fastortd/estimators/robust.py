@@ -180,7 +180,7 @@ class RobustDecomposition(Decomposition):
             solution = solve_ortpca(
                 X.swapaxes(0, first), None, float(self.outlier_weight_), options
             )
-            low_rank = solution.low_rank.swapaxes(0, first)
+            low_rank = solution.low_rank().swapaxes(0, first)
             return solution.convergence, low_rank, X - low_rank
 
         # The kernels need each slice in one piece, so its axis goes first.

@@ -12,17 +12,18 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..collection import blocks
 from ..collection.refit import Detector, Model, convex_detector, refit_detector
-from ..collection.samples import Normalisation, Samples
+from ..collection.samples import Normalisation, Projection, Samples
 from ..findings import marked, worst_first
 from ..fourier import Fourier
 from ..kernels.runtime import Array, threads
 from ..selection import rounding_error, sample_weight
 from ..solvers.driver import Options
 from ..solvers.ortpca import solve_ortpca
+from ..solvers.pursuit import Coordinates
 from ..solvers.scaling import unit_scale
 from ..streaming.sources import Source, is_dask
 from ..streaming.stream import Block, Stream
-from ..subspace import PrincipalAxes, Subspace
+from ..subspace import PrincipalAxes
 from ..validation import (
     check_count,
     check_flag,
@@ -147,27 +148,30 @@ class SampleDecomposition(OutlierMixin, TransformerMixin, Decomposition):
         if (blank := unobserved_slices(block.observed, 1)).size:
             warn(f"Row {listed(blank)} is missing from every sample, so its filling means nothing.")
         self._axis, self._sample_shape, self.n_features_in_ = stream.axis, X.shape[1:], X[0].size
-        self._fourier, self._scale = Fourier(X.shape[2:]), unit_scale(X)
+        self._fourier, self._scale = Fourier.of(X.shape[2:]), unit_scale(X)
         self.lam_ = sample_weight(self.lam, *X.shape[:2])
 
-    def _solve_as_given(self, block: Block, options: Options) -> tuple[Detector, Samples, Array]:
-        """A detector on the convex optimum's subspace, the samples with gaps filled, and L."""
+    def _solve_as_given(self, block: Block, options: Options) -> tuple[Detector, Array]:
+        """A detector on the convex optimum's subspace, and L."""
         X, observed, _ = block
         solution = solve_ortpca(X, observed, self.lam_, options)
         self._report(solution.convergence)
-        low_rank = solution.low_rank
-        if solution.basis is None:
+        low_rank, optimum, samples = solution.low_rank(), solution.optimum, None
+        if isinstance(optimum, Coordinates):
+            subspace = optimum.subspace
+            projection = Projection(optimum.data, optimum.leftovers, np.ones(len(X), bool))
+        else:
             axes = PrincipalAxes(self._fourier, self._fourier.forward(low_rank, 1 / self._scale))
             size = np.linalg.norm(X / self._scale) * self._fourier.length**0.5
             subspace = axes.leading(axes.values > rounding_error(X.dtype) * size)
-        else:
-            subspace = Subspace(self._fourier, *solution.basis)
+            samples = self._samples(block.filled(low_rank), observed)
+            projection = samples.project(subspace)
         # Clean low-rank data is rightly all L, which the default lam should not be blamed for.
         if self.lam != "auto" or subspace.rank in (0, min(X.shape[:2])):
             self._warn_if_degenerate(solution.misfits, X)
-        filled = X if observed is None else np.where(observed, X, low_rank)
-        samples = self._samples(filled, observed)
-        return convex_detector(samples, subspace, solution.misfits, options.tol), samples, low_rank
+        return convex_detector(
+            subspace, projection, samples, solution.misfits, options.tol
+        ), low_rank
 
     def _solve_and_refit(self, block: Block, options: Options) -> tuple[Detector, Samples]:
         """A detector on the most ordinary samples' subspace, and the samples with gaps filled."""
@@ -178,7 +182,7 @@ class SampleDecomposition(OutlierMixin, TransformerMixin, Decomposition):
         if self.lam != "auto":
             self._warn_if_degenerate(solution.misfits, X)
         if observed is not None:
-            X = np.where(observed, X, normalisation.undo(solution.low_rank))
+            X = block.filled(normalisation.undo(solution.low_rank()))
         misfits = solution.misfits
         del solution
         samples = self._samples(X, observed)

@@ -14,7 +14,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from .runtime import Array, kernel
+from .runtime import Array, inlined, kernel
 
 BYTES, BATCH = 64, 16
 
@@ -41,6 +41,12 @@ def aligned_zeros(size: int, like: Array) -> Array:
     """They start on a cache line, and have a batch to spare."""
     padded = np.zeros(size + 2 * BATCH, like.dtype)
     return padded[-np.intp(padded.ctypes.data) % BYTES // like.itemsize :]
+
+
+@inlined
+def square(number: complex) -> float:
+    """Of one number's magnitude, in double precision."""
+    return np.float64(number.real) ** 2 + np.float64(number.imag) ** 2
 
 
 @intrinsic

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from .runtime import Array, kernel, parallel_kernel
+from .lanes import square
+from .runtime import Array, parallel_kernel
 
-BLOCK = 1024
+BLOCK = 2048
 
 
 @parallel_kernel
@@ -27,7 +28,7 @@ def update_entries(
 
     Row m of `modes` stands for `counts[m]` modes, and thresholding has just removed `clipped[m]`
     from it. It is replaced by the next tensor to threshold. By block, `energies` gets the squares
-    of X - D - E, then those of each thresholded tensor less D.
+    of X - D - E, then those of each thresholded tensor less D, or NaN if `clipped` is `modes`.
     """
     blocks, order, shared = len(energies), counts.sum(), np.empty(BLOCK, X.dtype)
     share, limits = 1 / (order + 1), np.empty(BLOCK)
@@ -55,18 +56,18 @@ def update_entries(
         for i in range(len(x)):
             excess, limit = e[i], limits[i]
             kept = excess * (limit / abs(excess)) if abs(excess) > limit else excess
-            energy += _square(kept - u[i])
+            energy += square(kept - u[i])
             e[i], u[i] = excess - kept, decay * kept
         energies[block, 0] = energy
         for m in range(len(modes)):
             removed, tensor, energy = clipped[m, start:], modes[m, start:], 0.0
+            if clipped.ctypes.data == modes.ctypes.data:
+                for i in range(len(x)):
+                    tensor[i] = shared[i] + decay * tensor[i]
+                energies[block, 1 + m] = np.nan
+                continue
             for i in range(len(x)):
-                energy += _square(tensor[i] - removed[i] - d[i])
+                energy += square(tensor[i] - removed[i] - d[i])
             for i in range(len(x)):
                 tensor[i] = shared[i] + decay * removed[i]
             energies[block, 1 + m] = energy
-
-
-@kernel
-def _square(value: complex) -> float:
-    return np.float64(value.real) ** 2 + np.float64(value.imag) ** 2

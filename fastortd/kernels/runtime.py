@@ -2,8 +2,9 @@
 
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, partial, wraps
@@ -53,8 +54,10 @@ def parallel_kernel(share: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(share)
     def launch(*arguments: Any) -> None:
-        size = sum(getattr(argument, "nbytes", 0) for argument in arguments)
-        workers = worker_count() if size > _SMALL_WORK else 1
+        if sum(getattr(argument, "nbytes", 0) for argument in arguments) <= _SMALL_WORK:
+            serial(0, 1, *arguments)
+            return
+        workers = worker_count()
         with _one_blas_thread():
             if workers == 1 or not _launch_lock.acquire(blocking=False):
                 serial(0, 1, *arguments)
@@ -121,7 +124,7 @@ def threads(n_jobs: int | None) -> Iterator[None]:
 
 
 def worker_count() -> int:
-    if os.getpid() != _home_process:  # Forked.
+    if _n_jobs.get() == 1 or os.getpid() != _home_process:  # The second is a forked child.
         return 1
     _start_threads()
     available, wanted = numba.get_num_threads(), _n_jobs.get() or -1
@@ -145,11 +148,34 @@ def thread_map(function: Callable[[_Item], _Result], items: Sequence[_Item]) -> 
 
     Kernels that it calls then run on one thread each.
     """
-    workers = min(worker_count(), len(items))
-    if workers <= 1:
+    workers = min(worker_count(), len(items)) if len(items) > 1 else 1
+    if workers == 1:
         return [function(item) for item in items]
-    with _one_blas_thread(), ThreadPoolExecutor(workers, "fastortd", _n_jobs.set, (1,)) as pool:
-        return list(pool.map(function, items))
+    pending, results = iter(range(len(items))), {}
+
+    def drain() -> None:
+        try:
+            with threads(1):
+                for index in pending:
+                    results[index] = function(items[index])
+        finally:
+            deque(pending, 0)  # After an error, the other threads stop too.
+
+    with _one_blas_thread():
+        helpers = [_pool().submit(drain) for _ in range(workers - 1)]
+        try:
+            drain()
+        finally:
+            started = [helper for helper in helpers if not helper.cancel()]
+            wait(started)
+    for helper in started:
+        helper.result()
+    return [results[index] for index in range(len(items))]
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS, "fastortd")
 
 
 @contextmanager

@@ -16,6 +16,9 @@ def group_norms(groups: Array) -> Array:
     """The (before, after) norms of a C-ordered (before, length, after) array."""
     energies = np.empty((groups.shape[0], groups.shape[2]))
     _energies(groups, energies)
+    if not 1e-200 < energies.max() < np.inf and 0 < (size := float(np.abs(groups).max())) < np.inf:
+        _energies(groups / size, energies)  # The squares were out of range.
+        return size * np.sqrt(energies)
     return np.sqrt(energies, out=energies)
 
 

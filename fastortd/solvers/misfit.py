@@ -99,7 +99,7 @@ class Misfit:
 
     def _add_multipliers(self, tensor: Array) -> Array:
         for kind, multipliers in zip(self.kinds, self.multipliers, strict=True):
-            before, after = np.nonzero(multipliers)
+            before, after = np.divmod(np.flatnonzero(multipliers > 0), multipliers.shape[1])
             tensor.reshape(kind.shape)[before, :, after] += multipliers[before, after, None]
         return tensor
 

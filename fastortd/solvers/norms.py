@@ -11,7 +11,7 @@ from typing import cast
 
 import numpy as np
 
-from ..fourier import Fourier, tall
+from ..fourier import Fourier
 from ..kernels.copies import add_to_each
 from ..kernels.runtime import Array, thread_map
 from ..kernels.subspace_iteration import proven_norm
@@ -89,9 +89,9 @@ class TubalNorm(LowRankNorm):
     def __init__(self, shape: tuple[int, ...], weight: float = 1.0, first: int = 0) -> None:
         self._shape, self._axes = shape, np.roll(range(len(shape)), first)
         a, b, *tubes = (shape[k] for k in self._axes)
-        self._fourier, self.copies = Fourier(tuple(tubes)), 1
+        self._fourier, self.copies = Fourier.of(tuple(tubes)), 1
         self.weights = weight * self._fourier.weights
-        self.layouts = np.tile((min(a, b), 1), (len(self.weights), 1))
+        self.layouts = np.tile(Unfolding.of((a, b), 0, 1), (len(self.weights), 1))
 
     def clip(self, copies: Array, penalty: float, accuracy: float, out: Array) -> float:
         spectrum = self._stack(copies)
@@ -106,7 +106,7 @@ class TubalNorm(LowRankNorm):
         return self._fourier.forward(self._view(copies))
 
     def _view(self, copies: Array) -> Array:
-        return tall(copies.reshape(self._shape).transpose(self._axes))
+        return copies.reshape(self._shape).transpose(self._axes)
 
 
 class UnfoldingNorm(LowRankNorm):

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..kernels.copies import gather
 from ..kernels.runtime import Array
 
 RELAXATION = 1.8
@@ -43,9 +44,8 @@ class Penalty:
             primal = state[self._sample] - sampled
             factor = self._held / self.value if holding else self._factor(primal, sampled)
             if abs(factor - 1) > 1e-9:
-                state -= dual
+                gather([(factor - 1, dual[None])], state, base=state)
                 dual *= factor
-                state += dual
                 sampled *= factor
                 self.value = factor * self.value
                 self.changed = True

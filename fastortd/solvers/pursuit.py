@@ -10,6 +10,8 @@ solves for the sizes and distances, which costs little beside the decomposition.
 Y, weighted by the "damping", keeps that problem smooth where samples fit exactly.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ..fourier import Fourier
@@ -17,12 +19,23 @@ from ..kernels import pursuit
 from ..kernels.compression import Compression
 from ..kernels.lanes import BATCH
 from ..kernels.runtime import Array
-from ..kernels.thresholding import decompose, reweight, row_blocks
+from ..kernels.thresholding import decompose, row_blocks
+from ..subspace import Subspace
 from .scaling import unit_scale
 
 # Which Newton rounds also update the sizes; all of them update the distances.
 _ROUNDS = (False, False, True, True, False)
 _NO_RADII = np.empty(0)
+
+
+class Coordinates(NamedTuple):
+    """L's column space, and L and X within it, in multiples of `unit`."""
+
+    subspace: Subspace
+    unit: float
+    low_rank: Array
+    data: Array
+    leftovers: Array  # (frequencies, samples): X's energy outside it
 
 
 class PursuitStep:
@@ -33,7 +46,7 @@ class PursuitStep:
 
     def __init__(self, X: Array, lam: float, tol: float) -> None:
         self._lam, self._tol, self.unit = lam, tol, unit_scale(X)
-        self._fourier = Fourier(X.shape[2:])
+        self._fourier = Fourier.of(X.shape[2:])
         self._compression = Compression(self._fourier.forward(X, 1 / self.unit))
         self._X = self._compression.compressed
         self._Z = self._X.copy()
@@ -71,6 +84,7 @@ class PursuitStep:
             sums,
         )
         rr, rp, pp, xp, xx, xz, zz = sums.sum(axis=1)
+        self._leftovers = sums[4]
         xx, zz = np.maximum(xx, 0), np.maximum(zz, 0)
         self._across = xx, xz, zz
         self._residuals = np.sqrt(rr + xx)
@@ -112,13 +126,14 @@ class PursuitStep:
     def misfits(self) -> Array:
         return self._residuals / np.where(self._norms > 0, self._norms, 1)
 
-    def basis(self) -> tuple[Array, Array]:
-        return self._compression.expand(self._vectors), self._spectra.ranks
-
-    def low_rank(self) -> Array:
-        """The solution. This uses up the state."""
-        reweight(self._Z, self._spectra, 1 - self._clipped, out=self._Z)
-        return self._fourier.inverse(self._compression.expand(self._Z), self.unit)
+    def split(self) -> Coordinates:
+        vectors = self._compression.expand(self._vectors)
+        subspace = Subspace(self._fourier, vectors, self._spectra.ranks)
+        data, state = (part[:, : subspace.rank, :-BATCH][subspace.used] for part in self._along)
+        kept = 1 - self._clipped[:, : subspace.rank][subspace.used]
+        state *= kept[:, None].astype(self.state.dtype)
+        data, state = np.conj(data, out=data), np.conj(state, out=state)
+        return Coordinates(subspace, self.unit, state, data, np.maximum(self._leftovers, 0))
 
     def _choose_damping(self) -> bool:
         """Damp in step with the distances, and more where many samples fit exactly."""

@@ -30,10 +30,13 @@ class Block(NamedTuple):
         X, observed = observed_tensor(X, mask, 2, place={axis: indices})
         if (blank := unobserved_slices(observed, axis)).size:
             raise ValueError(
-                f"Nothing is observed in sample {listed(indices[blank])}; leave it out of X"
+                f"X has no observed entries in sample {listed(indices[blank])}; leave it out"
             )
         moved = None if observed is None else np.moveaxis(observed, axis, 0)
         return cls(np.moveaxis(X, axis, 0), moved, indices)
+
+    def filled(self, values: Array) -> Array:
+        return self.X if self.observed is None else np.where(self.observed, self.X, values)
 
 
 BlockFunction = Callable[[Block], Array]

@@ -6,12 +6,16 @@ from scipy.linalg import eigvalsh_tridiagonal
 from fastortd.fourier import Fourier
 from fastortd.kernels.compression import Compression
 from fastortd.kernels.eigen import leading_eigenpairs
-from fastortd.kernels.runtime import parallel_kernel
+from fastortd.kernels.runtime import kernel, parallel_kernel
 from fastortd.kernels.shrinkage import clip_groups, group_norms, settle_groups, shrink_groups
 from fastortd.kernels.thresholding import decompose, reweight, threshold
 from fastortd.kernels.tridiagonal import eigenvalues_above
 from fastortd.solvers.anderson import Anderson
 from fastortd.unfoldings import Unfolding
+
+find_eigenpairs, find_eigenvalues = (
+    kernel(f.py_func) for f in (leading_eigenpairs, eigenvalues_above)
+)
 
 
 def random_stack(rng, shape, dtype):
@@ -144,7 +148,7 @@ def test_every_width_is_resolved_from_its_gram_matrix(rng, dtype):
         gram, expected = matrix.conj().T @ matrix, np.linalg.svdvals(matrix)
         values, vectors, rank = np.empty(width), np.empty_like(gram), width // 2 + 1
         floor = 0.9999 * expected[rank - 1]
-        assert leading_eigenpairs(np.tril(gram), floor, 1e-8, values, vectors) == rank
+        assert find_eigenpairs(np.tril(gram), floor, 1e-8, values, vectors) == rank
         np.testing.assert_allclose(values[:rank], expected[:rank], rtol=1e-11)
         rows = vectors[:rank]
         np.testing.assert_allclose(rows @ rows.conj().T, np.eye(rank), atol=1e-9)
@@ -163,5 +167,5 @@ def test_tridiagonal_eigenvalues_match_lapack(rng, kind):
         diagonal, beside = a * a + np.r_[0, b * b], a[:-1] * b
         diagonal, beside = diagonal / diagonal.sum(), beside / diagonal.sum()
         expected, found = eigvalsh_tridiagonal(diagonal, beside)[::-1], np.zeros(width)
-        eigenvalues_above(diagonal, np.r_[0, beside, 0], 1e-18, found)
+        find_eigenvalues(diagonal, np.r_[0, beside, 0], 1e-18, found)
         np.testing.assert_allclose(found, expected, rtol=0, atol=1e-13 * expected[0])

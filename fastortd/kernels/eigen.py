@@ -4,13 +4,13 @@ import numpy as np
 
 from .householder import reflect, tridiagonalise
 from .lanes import BATCH
-from .runtime import Array, kernel
+from .runtime import Array, inner, pasted
 from .tridiagonal import EPS, eigenvalues_above, eigenvectors
 
 UNRESOLVED = -1
 
 
-@kernel
+@pasted
 def leading_eigenpairs(
     gram: Array, floor: float, accuracy: float, values: Array, vectors: Array
 ) -> int:
@@ -32,7 +32,8 @@ def leading_eigenpairs(
         return 0
 
     # From here on the trace is one.
-    diagonal, beside, squares = np.empty(width), np.zeros(width + 1), np.zeros(width + BATCH)
+    diagonal, beside, squares = np.empty(width), np.empty(width + 1), np.empty(width + BATCH)
+    beside[0] = beside[width] = 0.0
     tau, size = np.empty(width, gram.dtype), np.sqrt(trace)
     tridiagonalise(gram, 1 / trace, diagonal, beside, tau)
     least = floor / size if floor < np.inf else 0.0
@@ -57,7 +58,7 @@ def leading_eigenpairs(
     return count
 
 
-@kernel
+@inner
 def _separate(columns: Array, squares: Array, blur: float) -> bool:
     """Orthogonalise vectors whose eigenvalues nearly tie. False if two of them came out alike."""
     for j in range(len(squares)):

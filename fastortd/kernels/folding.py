@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .runtime import Array, kernel, parallel_kernel
+from .runtime import Array, inner, parallel_kernel
 
 _TILE = 64
 _index = np.uint64  # Spares the checks for negative indices, which stop loops from vectorising.
@@ -47,7 +47,7 @@ def set_rows(tensor: Array, width: int, lead: int, row: Array) -> None:
         tensor.reshape(lead, -1, width // lead)[:] = row.reshape(lead, 1, -1)
 
 
-@kernel
+@inner
 def is_transposed(width: int, lead: int) -> bool:
     """Whether the tensor is (before, width, after), so that blocks are (width, rows).
 
@@ -56,7 +56,7 @@ def is_transposed(width: int, lead: int) -> bool:
     return lead >= width
 
 
-@kernel
+@inner
 def unfold_block(tensor: Array, runs: Array, block: Array) -> None:
     for there, here, length, count, far, near in runs:
         for line in range(count):
@@ -65,7 +65,7 @@ def unfold_block(tensor: Array, runs: Array, block: Array) -> None:
                 block[target + i] = tensor[source + i]
 
 
-@kernel
+@inner
 def fold_block(block: Array, runs: Array, tensor: Array) -> None:
     for there, here, length, count, far, near in runs:
         for line in range(count):
@@ -74,7 +74,7 @@ def fold_block(block: Array, runs: Array, tensor: Array) -> None:
                 tensor[target + i] = block[source + i]
 
 
-@kernel
+@inner
 def block_runs(size: int, width: int, lead: int, start: int, stop: int) -> Array:
     """Where rows `start` to `stop` of an unfolding lie, as groups of evenly spaced runs.
 
@@ -98,7 +98,7 @@ def block_runs(size: int, width: int, lead: int, start: int, stop: int) -> Array
     return runs
 
 
-@kernel
+@inner
 def _set(row: Array, values: tuple[int, ...]) -> None:
     for i in range(len(values)):
         row[i] = values[i]

@@ -21,12 +21,12 @@ from .lanes import (
     zeros_like,
 )
 from .lapack import ADJOINT, PLAIN, UPPER, herk
-from .runtime import Array, inlined, kernel
+from .runtime import Array, inlined, inner
 
 _ROWS, _ENTRIES, _NARROW = 192, 2**12, 160
 
 
-@kernel
+@inner
 def gram_matrix(tensor: Array, width: int, lead: int, part: int, parts: int, gram: Array) -> None:
     """The lower triangle of M^H M, flat, for one part of the rows of the unfolding M."""
     height, transposed = tensor.size // width, is_transposed(width, lead)
@@ -64,7 +64,7 @@ def _padded(size: int) -> int:
     return (size + BATCH - 1) // BATCH * BATCH
 
 
-@kernel
+@inner
 def _add_outer_products(block: Array, width: int, rows: int, sums: Array, stride: int) -> None:
     """For a (rows, width) block. Tiles that overhang it spoil only the padding of `sums`."""
     lanes, zero = lane_count(block), zeros_like(block)
@@ -82,7 +82,7 @@ def _add_outer_products(block: Array, width: int, rows: int, sums: Array, stride
                 store(sums, at + lanes, fma(conjugate(right[k]), 1.0, load(sums, at + lanes)))
 
 
-@kernel
+@inner
 def _add_inner_products(
     block: Array, width: int, rows: int, step: int, sums: Array, stride: int
 ) -> None:

@@ -10,20 +10,20 @@ from typing import Any
 import numpy as np
 
 from .lanes import aligned_zeros, conjugate, fence, fma, lane_count, load, store, total, zeros_like
-from .runtime import Array, inlined, kernel
+from .runtime import Array, inlined, inner
 
 _ROWS = 4  # The triangle is packed in tiles of this many rows by one set of lanes.
 
 
-@kernel
+@inner
 def tridiagonalise(matrix: Array, scale: float, diagonal: Array, beside: Array, tau: Array) -> None:
     """Reduce `scale` times the matrix with this lower triangle, which gets the reflections."""
     width, lanes = len(matrix), lane_count(matrix)
     tiles, starts = _pack(matrix, scale)
     padded = (width + 15) // 16 * 16
     # The matrix is always `tiles` - v w^H - w v^H. All four are zero past the present size.
-    u, v = aligned_zeros(padded, matrix), aligned_zeros(padded, matrix)
-    w, y = aligned_zeros(padded, matrix), aligned_zeros(padded, matrix)
+    u, v = aligned_zeros(padded, tau), aligned_zeros(padded, tau)
+    w, y = aligned_zeros(padded, tau), aligned_zeros(padded, tau)
     for k in range(width - 1, -1, -1):
         row, squares = starts[k // _ROWS] + k % _ROWS * lanes, zeros_like(u)
         factors = -v[k], -w[k]
@@ -56,14 +56,14 @@ def tridiagonalise(matrix: Array, scale: float, diagonal: Array, beside: Array, 
             store(v, j, load(u, j))
 
 
-@kernel
+@inner
 def reflect(reflections: Array, tau: Array, columns: Array, out: Array) -> None:
     """Turn the tridiagonal matrix's eigenvectors into the first one's, conjugated, as rows.
 
     Each pass over a narrow panel applies two reflections and takes the products with the next two.
     """
     width, lanes = len(tau), lane_count(reflections)
-    panel, crossings = aligned_zeros(2 * lanes * width, reflections), np.empty_like(tau)
+    panel, crossings = aligned_zeros(2 * lanes * width, tau), np.empty(width, tau.dtype)
     for k in range(width - 1):
         crossing = tau[0]
         for i in range(k):
@@ -92,7 +92,7 @@ def reflect(reflections: Array, tau: Array, columns: Array, out: Array) -> None:
                 out[first + j, i] = panel[2 * lanes * i + j].conjugate()
 
 
-@kernel
+@inner
 def _pack(matrix: Array, scale: float) -> tuple[Array, Array]:
     """The tiles, and where each group of rows starts. Tiles on the diagonal hold both halves."""
     width, lanes = len(matrix), lane_count(matrix)
@@ -100,7 +100,7 @@ def _pack(matrix: Array, scale: float) -> tuple[Array, Array]:
     for group in range(len(starts)):
         starts[group] = size
         size += (group * _ROWS // lanes + 1) * lanes * _ROWS
-    tiles = aligned_zeros(size, matrix)
+    tiles = aligned_zeros(np.intp(size), matrix[0])
     for i in range(width):
         row, corner = starts[i // _ROWS] + i % _ROWS * lanes, i // lanes * lanes
         for j in range(0, corner, lanes):
@@ -113,7 +113,7 @@ def _pack(matrix: Array, scale: float) -> tuple[Array, Array]:
     return tiles, starts
 
 
-@kernel
+@inner
 def _update_and_multiply(tiles: Array, size: int, v: Array, w: Array, u: Array, y: Array) -> None:
     """tiles -= v w^H + w v^H, then y = tiles @ u, on the leading `size` rows and columns."""
     lanes, zero, at = lane_count(tiles), zeros_like(tiles), 0

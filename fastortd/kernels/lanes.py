@@ -14,7 +14,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from .runtime import Array, inlined, kernel
+from .runtime import Array, inlined, inner
 
 BYTES, BATCH = 64, 16
 
@@ -36,7 +36,7 @@ class _Model(models.PrimitiveModel):
         super().__init__(manager, kind, kind.vector)
 
 
-@kernel
+@inner
 def aligned_zeros(size: int, like: Array) -> Array:
     """They start on a cache line, and have a batch to spare."""
     padded = np.zeros(size + 2 * BATCH, like.dtype)

@@ -13,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import get_cython_function_address, intrinsic
 
-from .runtime import Array, inlined, kernel
+from .runtime import Array, inlined, inner
 
 PLAIN, TRANSPOSED, ADJOINT, UPPER, LEFT = (np.uint8(ord(flag)) for flag in "NTCUL")
 
@@ -64,14 +64,14 @@ geqrf = _routine("lapack", "geqrf", "geqrf")
 unmqr = _routine("lapack", "ormqr", "unmqr")
 
 
-@kernel
+@inner
 def multiply(
     A: Array, op_a: Any, B: Array, op_b: Any, out: Array, alpha: float, beta: float
 ) -> None:
     """out = alpha * op_a(A) @ op_b(B) + beta * out, for matrices with contiguous rows."""
     rows, cols = out.shape
-    inner = A.shape[1] if op_a == PLAIN else A.shape[0]
-    gemm((op_b, op_a, cols, rows, inner, alpha, B, _step(B), A, _step(A), beta, out, _step(out)))
+    depth = A.shape[1] if op_a == PLAIN else A.shape[0]
+    gemm((op_b, op_a, cols, rows, depth, alpha, B, _step(B), A, _step(A), beta, out, _step(out)))
 
 
 @inlined

@@ -8,7 +8,7 @@ import numpy as np
 
 from .lanes import square
 from .lapack import PLAIN, TRANSPOSED, multiply
-from .runtime import Array, inlined, kernel, parallel_kernel
+from .runtime import Array, inlined, inner, kernel, parallel_kernel
 from .thresholding import row_range
 
 _BLOCK_ROWS = 128
@@ -27,7 +27,10 @@ def project(
 ) -> None:
     """Unless `residuals` is empty, it gets the energy left over in each slice of each sample."""
     _, samples, width = spectrum.shape
-    duals, rest = np.empty_like(vectors[0]), np.empty((_BLOCK_ROWS, width), spectrum.dtype)
+    duals, rest = (
+        np.empty(vectors.shape[1:], vectors.dtype),
+        np.empty((_BLOCK_ROWS, width), spectrum.dtype),
+    )
     for task in range(worker, len(spectrum) * parts, workers):
         f, part = divmod(task, parts)
         rank, (first, last) = starts[f + 1] - starts[f], row_range(samples, part, parts)
@@ -43,7 +46,7 @@ def project(
                 _leftovers(block, own, vectors[f, :rank], rest[:rows], residuals[f, start:])
 
 
-@kernel
+@inner
 def _leftovers(block: Array, coordinates: Array, basis: Array, rest: Array, out: Array) -> None:
     """By Pythagoras, except for the samples of which that would leave too few digits."""
     real, is_formed = block.real.dtype, False

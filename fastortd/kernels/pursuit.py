@@ -9,7 +9,7 @@ import numpy as np
 
 from .lanes import BATCH, batch_of, load_batch, store
 from .lapack import ADJOINT, PLAIN, multiply
-from .runtime import Array, kernel, parallel_kernel
+from .runtime import Array, inner, parallel_kernel
 from .thresholding import row_range
 
 _BLOCK_ROWS = 128
@@ -68,7 +68,7 @@ def split(
                     sums[k, f, start + j] = own if k < 4 else whole - subtract * own
 
 
-@kernel
+@inner
 def _sum_along(x: Array, z: Array, count: int, stride: int, shares: Array, totals: Array) -> None:
     """The seven inner products over the leading vectors, with real and imaginary parts apart."""
     for j in range(0, count, BATCH):

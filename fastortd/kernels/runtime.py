@@ -1,5 +1,6 @@
 """How kernels are compiled, and how they are launched safely from any thread or process."""
 
+import gc
 import os
 import threading
 from collections import deque
@@ -14,17 +15,18 @@ from typing import Any, TypeVar
 import numba
 import numpy as np
 import scipy.linalg  # noqa: F401  (loads the BLAS that kernels call, so that it can be limited)
-from numba.core.cgutils import unpack_tuple
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
+
+from .by_address import address_of, hand_over, run_share
 
 Array = NDArray[Any]
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 # Sums may be reordered to vectorise, but NaN and infinity keep their meaning.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+_OPTIONS |= {"nogil": True, "no_cfunc_wrapper": True}
 _SMALL_WORK = 2**17  # Bytes of arguments below which waking threads costs more than it saves.
 
 _launch_lock, _blas_lock, _home_process = threading.Lock(), threading.Lock(), os.getpid()
@@ -37,6 +39,16 @@ def kernel(function: Callable[..., Any], *, parallel: bool = False) -> Any:
         return numba.njit(function, cache=True, parallel=parallel, **_OPTIONS)
     except RuntimeError:  # Numba found no writable folder for its cache.
         return numba.njit(function, parallel=parallel, **_OPTIONS)
+
+
+def inner(function: Callable[..., Any]) -> Any:
+    """A kernel that only other kernels call, which is quicker to compile."""
+    return numba.njit(function, no_cpython_wrapper=True, **_OPTIONS)
+
+
+def pasted(function: Callable[..., Any]) -> Any:
+    """Becomes part of its one caller. Each level of calls optimises everything below it again."""
+    return numba.njit(function, inline="always", **_OPTIONS)
 
 
 def inlined(function: Callable[..., Any]) -> Any:
@@ -54,6 +66,9 @@ def parallel_kernel(share: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(share)
     def launch(*arguments: Any) -> None:
+        if not serial.overloads:
+            with _collection_paused():
+                address_of(serial, 0, 1, *arguments)
         if sum(getattr(argument, "nbytes", 0) for argument in arguments) <= _SMALL_WORK:
             serial(0, 1, *arguments)
             return
@@ -65,7 +80,7 @@ def parallel_kernel(share: Callable[..., None]) -> Callable[..., None]:
             try:
                 key = tuple(map(_kind, arguments))
                 if key not in drivers:
-                    drivers[key] = _compile_driver(serial, arguments)
+                    drivers[key] = _launcher(serial, arguments)
                 finished = np.zeros(workers, bool)
                 drivers[key](arguments, finished)
             finally:
@@ -76,33 +91,33 @@ def parallel_kernel(share: Callable[..., None]) -> Callable[..., None]:
     return launch
 
 
-def _drive(address: int, arguments: tuple[Any, ...], finished: Array) -> None:
+@partial(kernel, parallel=True)
+def _drive(share: int, payload: int, finished: Array) -> None:
     for worker in numba.prange(len(finished)):
-        finished[worker] = _call(address, (np.intp(worker), len(finished), *arguments))
+        finished[worker] = run_share(share, worker, len(finished), payload)
 
 
-def _compile_driver(serial: Any, arguments: tuple[Any, ...]) -> Callable[..., None]:
-    """The driver calls its kernel by address. Linking it in would double the time to compile."""
-    signature = tuple(map(numba.typeof, (0, 1, *arguments)))
-    serial.compile(signature)
-    compiled = serial.overloads[signature]
-    address = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
-    driver = FunctionType(_drive.__code__, globals())
-    driver.__qualname__ = f"drive_{serial.__name__}"  # Names the cache file.
-    return partial(kernel(driver, parallel=True), address)
+def _start(driver: int, serial: int, arguments: tuple[Any, ...], finished: Array) -> None:
+    hand_over(driver, serial, arguments, finished)
 
 
-@intrinsic
-def _call(_: Any, address: Any, arguments: Any) -> Any:
-    """Call the compiled kernel at `address`. False if it raised."""
+def _launcher(serial: Any, arguments: tuple[Any, ...]) -> Callable[..., None]:
+    start = FunctionType(_start.__code__, globals())
+    start.__qualname__ = f"start_{serial.__name__}"  # Names the cache file.
+    driver = address_of(_drive, 0, 0, np.zeros(1, bool))
+    return partial(kernel(start), driver, address_of(serial, 0, 1, *arguments))
 
-    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        convention, nothing = context.call_conv, numba.types.none
-        pointer = convention.get_function_type(nothing, arguments).as_pointer()
-        callee, passed = builder.inttoptr(values[0], pointer), unpack_tuple(builder, values[1])
-        return convention.call_function(builder, callee, nothing, arguments, passed)[0].is_ok
 
-    return numba.types.boolean(address, arguments), generate
+@contextmanager
+def _collection_paused() -> Iterator[None]:
+    """The compiler makes so many objects that collecting them takes a tenth of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _kind(argument: Any) -> Any:

@@ -6,7 +6,7 @@ any mode, and the slices of the first.
 
 import numpy as np
 
-from .runtime import Array, kernel, parallel_kernel
+from .runtime import Array, inner, parallel_kernel
 
 _TILE = 128
 _NEWTON_STEPS = 6
@@ -33,7 +33,7 @@ def clip_groups(groups: Array, limit: float) -> None:
     scale_groups(groups, limit / np.maximum(group_norms(groups), limit), groups)
 
 
-@kernel
+@inner
 def _tiles(worker: int, workers: int, before: int, after: int) -> tuple[int, int, int]:
     """A worker's range of tiles, and the number of tiles for each leading index."""
     across = (after + _TILE - 1) // _TILE

@@ -15,7 +15,7 @@ from .eigen import UNRESOLVED, leading_eigenpairs
 from .folding import block_runs, fold_block, is_transposed, unfold_block, unfolded
 from .gram import gram_matrix
 from .lapack import ADJOINT, PLAIN, gemm, multiply
-from .runtime import Array, kernel, parallel_kernel, thread_map
+from .runtime import Array, inner, parallel_kernel, thread_map
 from .subspace_iteration import leading_pairs
 
 _TASKS = 8  # A short stack is cut into about this many row blocks, to share among the cores.
@@ -188,7 +188,7 @@ def row_blocks(count: int, rows: int) -> int:
     return max(min(-(-_TASKS // count), rows // 128) // 2 * 2, 1)
 
 
-@kernel
+@inner
 def row_range(rows: int, part: int, parts: int) -> tuple[int, int]:
     return rows * part // parts, rows * (part + 1) // parts
 
@@ -292,7 +292,7 @@ def _reweight(
             fold_block(after if whole else before, runs, out[m])
 
 
-@kernel
+@inner
 def _operator(basis: Array, scaled: Array, rest: float, out: Array) -> None:
     """out = basis^H scaled + rest * I, which is Hermitian, so half of it is mirrored."""
     rank, width = basis.shape
@@ -306,19 +306,19 @@ def _operator(basis: Array, scaled: Array, rest: float, out: Array) -> None:
             out[j, i] = out[i, j].conjugate()
 
 
-@kernel
+@inner
 def _times(
     block: Array, rows: int, transposed: bool, factor: Array, op: Any, out: Array, keep: float
 ) -> None:
     """out = block @ op(factor) + keep * out, for flat blocks that may hold their adjoints."""
-    inner, cols = factor.shape if op == PLAIN else factor.shape[::-1]
-    source, target = block[: rows * inner], out[: rows * cols]
+    depth, cols = factor.shape if op == PLAIN else factor.shape[::-1]
+    source, target = block[: rows * depth], out[: rows * cols]
     if transposed:
         flipped = ADJOINT if op == PLAIN else PLAIN
         multiply(
             factor,
             flipped,
-            source.reshape(inner, rows),
+            source.reshape(depth, rows),
             PLAIN,
             target.reshape(cols, rows),
             1.0,
@@ -326,5 +326,5 @@ def _times(
         )
     else:
         multiply(
-            source.reshape(rows, inner), PLAIN, factor, op, target.reshape(rows, cols), 1.0, keep
+            source.reshape(rows, depth), PLAIN, factor, op, target.reshape(rows, cols), 1.0, keep
         )

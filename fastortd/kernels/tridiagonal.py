@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from .lanes import BATCH, batch_of, load_batch, store, where
-from .runtime import Array, inlined, kernel
+from .runtime import Array, inlined, inner
 
 EPS = float(np.finfo(np.float64).eps)
 
 
-@kernel
+@inner
 def eigenvalues_above(diagonal: Array, beside: Array, least: float, found: Array) -> int:
     """Write those above `least` in descending order, and return how many there are.
 
@@ -23,13 +23,16 @@ def eigenvalues_above(diagonal: Array, beside: Array, least: float, found: Array
     and never jumps over an eigenvalue, then takes over.
     """
     width = len(diagonal)
-    points, above = np.full(width + BATCH, least), np.empty(width + BATCH)
-    curvatures, active = np.empty(width + BATCH), np.arange(width)
-    _probe(diagonal, beside, points, 1, above, curvatures)
+    points, above = np.empty(width + BATCH), np.empty(width + BATCH)
+    curvatures, active = np.empty(width + BATCH), np.empty(width, np.intp)
+    for j in range(len(points)):
+        points[j] = least
+    _probe(diagonal, beside, points, np.intp(1), above, curvatures)
     count = pending = int(above[0])
-    low, high, steps = np.full(count, least), np.full(count, 1.0 + 1e-9), np.zeros(count)
+    low, high, steps = np.empty(count), np.empty(count), np.empty(count)
+    for j in range(count):
+        active[j], low[j], high[j], steps[j] = j, least, 1.0 + 1e-9, 0.0
     while pending:
-        first = 0
         for slot in range(pending):
             j = active[slot]
             if not steps[j]:
@@ -60,7 +63,7 @@ def eigenvalues_above(diagonal: Array, beside: Array, least: float, found: Array
     return count
 
 
-@kernel
+@inner
 def _narrow(points: Array, above: Array, low: Array, high: Array) -> None:
     """Every count says something about every bracket."""
     for slot in range(len(points)):
@@ -74,7 +77,7 @@ def _narrow(points: Array, above: Array, low: Array, high: Array) -> None:
         low[-1 - j] = max(low[-1 - j], low[-j])
 
 
-@kernel
+@inner
 def _probe(
     diagonal: Array, beside: Array, points: Array, count: int, above: Array, curvatures: Array
 ) -> None:
@@ -96,7 +99,7 @@ def _probe(
         store(curvatures, first, curvature)
 
 
-@kernel
+@inner
 def eigenvectors(diagonal: Array, beside: Array, values: Array, columns: Array) -> float:
     """Unit vectors by Fernando's twisted factorisation. Returns their largest residual.
 

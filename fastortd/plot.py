@@ -44,8 +44,9 @@ def parts(
     figure = _canvas(figure, 12, 2.8 * len(chosen) + 0.3)
     for row, index in zip(figure.subplots(len(chosen), 4, squeeze=False), chosen, strict=True):
         given, clean, outliers = (view.picture(part, index) for part in (X, low_rank, sparse))
+        note = ", gaps in yellow" if np.isnan(given).any() else ""
         limits = _limits(clean if np.isfinite(clean).any() else given)
-        _show(row[0], given, limits, f"Input {view.label(index)}")
+        _show(row[0], given, limits, f"Input {view.label(index)}{note}")
         _show(row[1], clean, limits, "Low rank")
         _show_signed(row[2], outliers, "Outliers")
         _show_signed(row[3], given - clean - outliers, "Remainder")
@@ -100,6 +101,7 @@ def fibres(model: Any, *, figure: Any = None) -> Any:
     order, entries = found["index"].shape[1], found["index"][found["kind"] == "entry"]
     shape = model.shape_ if isinstance(model, Tiled) else model.sparse_.shape
     figure = _canvas(figure, 4 * min(order, 4), 3.6)
+    figure.supxlabel("Darker is worse. Red: bad fibres. Orange: bad slices.", fontsize="small")
     for mode, axis in enumerate(figure.subplots(1, order)):
         others = [k for k in range(order) if k != mode]
         down, across = [mode, *sorted(sorted(others, key=lambda k: -shape[k])[:2])][-2:]
@@ -111,8 +113,9 @@ def fibres(model: Any, *, figure: Any = None) -> Any:
             counts = np.zeros((shape[down], shape[across]))
             np.add.at(counts, (entries[:, down], entries[:, across]), 1)
             axis.imshow(counts, cmap="Greys", aspect="auto")
+        size = float(np.clip(250 / max(shape[down], shape[across]), 2, 7))
         own = found["index"][(found["kind"] == "fibre") & (found["index"][:, mode] == ALONG)]
-        axis.plot(own[:, across], np.maximum(own[:, down], 0), "s", color=_FLAGGED, ms=2, mew=0)
+        axis.plot(own[:, across], np.maximum(own[:, down], 0), "s", color=_FLAGGED, ms=size, mew=0)
         for index in found["index"][found["kind"] == "slice"]:
             for k, draw in (down, axis.axhline), (across, axis.axvline):
                 if index[k] != ALONG:
@@ -166,6 +169,14 @@ def overview(
             is_sample = np.equal(view.others, model._axis)
             places = ranked[[0, min(1, len(ranked) - 1), len(ranked) // 2]]
             slices = [tuple(np.where(is_sample, sample, view.middle)) for sample in places]
+    if (
+        isinstance(model, Tiled)
+        and (low_rank is None or sparse is None)
+        and not hasattr(model, "sparse_")
+    ):
+        raise ValueError(
+            "Pass low_rank= and sparse=: a Tiled fit that wrote files does not keep them"
+        )
     low_rank = model.low_rank_ if low_rank is None else low_rank
     sparse = model.sparse_ if sparse is None else sparse
     figure = _canvas(figure, 14, 12)

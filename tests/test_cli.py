@@ -130,7 +130,6 @@ def test_without_matplotlib_the_rest_is_written(monkeypatch, capsys):
     [
         ("nope.mat", "no file"),
         ("two.mat", "b: 30 x 28 x 20"),
-        ("ring.npy --rank 3", "--rank does not apply to --model ortrd"),
         ("ring.npy --tol -1", "tol must be"),
         ("ring.npy --picture-axes 1 1", "two different axes"),
         ("ring.npy -o faces.npy", "not a folder"),
@@ -141,6 +140,18 @@ def test_errors_are_one_message(capsys, command, message):
     assert main([*command.split(), "-q"]) == 1
     assert message in capsys.readouterr().err
     assert len(list(Path().iterdir())) == 3
+
+
+def test_an_option_of_another_model_is_bad_usage(capsys):
+    assert main(["ring.npy", "--rank", "3"]) == 2
+    assert "--rank does not apply to --model ortrd" in capsys.readouterr().err
+
+
+def test_results_of_an_earlier_run_are_pointed_out():
+    command = ["ring.npy", "-q", "--no-picture", "--overwrite"]
+    assert main(command) == 0
+    with pytest.raises(UserWarning, match=r"still holds low_rank\.npy, sparse\.npy"):
+        main([*command, "-f", "mat"])
 
 
 def test_as_a_program():

@@ -62,6 +62,7 @@ def test_a_small_cluster_that_the_seed_misses_is_taken_in(noise):
     fixed, grown = (FastORTPCA(n_seed=size, random_state=0).fit(X) for size in (256, "auto"))
     assert (fixed.rank_, grown.rank_) == (4, 6)
     assert fixed.outliers_[-25:].all()
+    assert FastORTPCA(clusters=False, random_state=0).fit(X).outliers_[-25:].all()
     assert_array_equal(grown.outliers_, np.r_[main.outliers, np.zeros(25, bool)])
     assert_array_equal(grown.predict(X) == -1, grown.outliers_)
     assert error(grown.low_rank_[-25:], cluster.clean) < max(noise, 1e-11)
@@ -72,6 +73,13 @@ def test_sorted_data_keeps_all_its_kinds():
     fit = FastORTPCA(random_state=0).fit(X)
     assert fit.rank_ == 6
     assert not fit.outliers_.any()
+
+
+def test_blank_samples_do_not_count_towards_the_seed(rng):
+    X, (few, _, outliers) = np.zeros((20_000, 16, 12)), planted((100, 16, 12), 3, 0.03)
+    places = np.sort(rng.choice(len(X), 100, replace=False))
+    X[places] = few
+    assert FastORTPCA(random_state=0).fit(X).outliers_[places[outliers]].all()
 
 
 def test_one_pattern_repeated_is_no_cluster(rng):
@@ -193,8 +201,17 @@ def test_an_interrupted_write_leaves_the_earlier_file(small, tmp_path, monkeypat
 
 def test_saving_never_replaces_a_folder_of_other_things(small, tmp_path):
     (tmp_path / "notes.zarr").mkdir()
-    with pytest.raises(IsADirectoryError):
-        small[2].save(tmp_path / "notes.zarr", overwrite=True)
+    zarr.create_group(tmp_path / "group.zarr")
+    for name in "notes.zarr", "group.zarr":
+        with pytest.raises(IsADirectoryError):
+            small[2].save(tmp_path / name, overwrite=True)
+
+
+def test_a_plain_view_of_a_memory_map_is_still_the_input(small, tmp_path):
+    np.save(tmp_path / "X.npy", small[0])
+    fit = clone(small[2]).fit(np.asarray(np.load(tmp_path / "X.npy", mmap_mode="r"))[5:])
+    with pytest.raises(ValueError, match="holds the input"):
+        fit.save(tmp_path / "X.npy", overwrite=True)
 
 
 def test_a_pickle_scores_but_holds_no_data(small):

@@ -228,3 +228,49 @@ def test_a_missing_extra_gives_the_command(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "h5py", None)
     with pytest.raises(ModuleNotFoundError, match=r'pip install "fastortd\[files\]"'):
         io.load(tmp_path / "a.h5")
+
+
+def test_a_valid_range_in_physical_units(tmp_path):
+    limits = {"valid_range": np.float32([280, 282.005]), "scale_factor": 0.01, "add_offset": 280.0}
+    write_netcdf(tmp_path / "a.nc", X.astype(np.int16), **limits)
+    assert_allclose(io.load(tmp_path / "a.nc"), np.where(X > 200, np.nan, 280 + 0.01 * X))
+
+
+def test_a_classic_netcdf_file_cut_short(tmp_path):
+    with netCDF4.Dataset(tmp_path / "a.nc", "w", format="NETCDF3_CLASSIC") as file:
+        file.createDimension("x", 40)
+        file.createVariable("X", "f4", ("x", "x"))[:] = 1
+    assert io.load(tmp_path / "a.nc").all()
+    (tmp_path / "a.nc").write_bytes((tmp_path / "a.nc").read_bytes()[:4000])
+    with pytest.raises(io.UnreadableFile, match="cut short"):
+        io.load(tmp_path / "a.nc")
+
+
+def test_zarr_fill_values(tmp_path):
+    marked, as_xarray = np.where(X == 7, -9999.0, X), {"_FillValue": "AAAAAICHw8A="}
+    zarr.create_array(tmp_path / "plain", data=marked, attributes=as_xarray, fill_value=1)
+    assert_array_equal(io.load(tmp_path / "plain"), np.where(X == 7, np.nan, X))
+
+
+def test_hdf5_links(tmp_path):
+    write_hdf5(tmp_path / "data.h5", X)
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["outside"], file["soft"] = (
+            h5py.ExternalLink("data.h5", "group/X"),
+            h5py.SoftLink("/outside"),
+        )
+        file["broken"] = h5py.SoftLink("/nowhere")
+    for name in None, "soft", "/outside":
+        assert_array_equal(io.load(tmp_path / "a.h5", name), X)
+
+
+def test_tiffs_in_a_folder_are_decoded(tmp_path):
+    rgb = np.stack([X[0], X[1], X[2]], axis=-1)
+    for name in "maps", "pictures":
+        (tmp_path / name).mkdir()
+    for k, layer in enumerate(np.where(X == 7, -9999, X.astype(np.float32))):
+        tifffile.imwrite(tmp_path / f"maps/{k}.tif", layer, extratags=[(42113, "s", 0, "-9999")])
+    assert_array_equal(io.load(tmp_path / "maps"), np.where(X == 7, np.nan, X))
+    Image.fromarray(rgb).convert("RGBA").save(tmp_path / "pictures/0.tif")
+    Image.fromarray(rgb).quantize().save(tmp_path / "pictures/1.tif")
+    assert_array_equal(io.load(tmp_path / "pictures"), [rgb, rgb])

@@ -99,3 +99,10 @@ def test_a_blank_tile_is_nan_with_one_warning(data):
 def test_bad_options(data, options, message):
     with pytest.raises(ValueError, match=message):
         Tiled(**options).fit(data.X)
+
+
+@pytest.mark.filterwarnings("ignore:.*tiles gave warnings")
+def test_a_gap_in_one_tile_is_no_bad_slice(data):
+    X = data.X.copy()
+    X[:36, 10] = np.nan
+    assert "slice" not in Tiled(tile=TILE).fit(X).findings()["kind"]

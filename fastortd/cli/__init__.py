@@ -1,5 +1,6 @@
 """The ``fastortd`` command."""
 
+import argparse
 import signal
 import sys
 import warnings
@@ -9,14 +10,18 @@ from .. import io
 from .arguments import parse
 from .cleaning import clean_file
 
-FAILED, UNCONVERGED, INTERRUPTED = 1, 3, 130
+FAILED, MISUSED, UNCONVERGED, INTERRUPTED = 1, 2, 3, 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = parse(argv)
-    before = signal.signal(
-        signal.SIGTERM, signal.default_int_handler
-    )  # So that drafts are removed.
+    endings = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")]
+    # They act like Ctrl-C, so that the drafts are removed. Under nohup, one stays ignored.
+    before = {
+        ending: signal.signal(ending, signal.default_int_handler)
+        for ending in endings
+        if signal.getsignal(ending) == signal.SIG_DFL
+    }
     try:
         if arguments.list:
             for name, what in io.variables(
@@ -27,6 +32,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: _tell(f"warning: {message}")
             return 0 if clean_file(arguments) else UNCONVERGED
+    except argparse.ArgumentError as error:
+        _tell(f"error: {error}")
+        return MISUSED
     except (ValueError, OSError, MemoryError, ModuleNotFoundError) as error:
         _tell(f"error: {error}")
         return FAILED
@@ -34,7 +42,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         _tell("interrupted")
         return INTERRUPTED
     finally:
-        signal.signal(signal.SIGTERM, before)
+        for ending, handler in before.items():
+            signal.signal(ending, handler)
 
 
 def _tell(message: str) -> None:

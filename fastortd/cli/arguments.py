@@ -97,8 +97,8 @@ def estimator(arguments: argparse.Namespace, tensor: Stored, streamed: bool) -> 
     settings: dict[str, Any] = {key: getattr(arguments, key) for key in _SETTINGS}
     settings |= {"n_jobs": arguments.jobs, "refine": False if arguments.no_refine else None}
     model: Decomposition
-    if name == "ortpca":
-        model = FastORTPCA(random_state=arguments.seed) if streamed else ORTPCA()
+    if name == "ortpca":  # The labels must not depend on the route, so no clusters are taken in.
+        model = FastORTPCA(clusters=False, random_state=arguments.seed) if streamed else ORTPCA()
     elif name == "ortrd":
         model = ORTRD()
     else:
@@ -108,7 +108,8 @@ def estimator(arguments: argparse.Namespace, tensor: Stored, streamed: bool) -> 
         settings |= {"outlier_weight": settings.pop("lam"), "refine": None}
     given = {key: value for key, value in settings.items() if value is not None}
     if foreign := sorted(given.keys() - model.get_params().keys()):
-        raise ValueError(f"--{foreign[0].replace('_', '-')} does not apply to --model {name}")
+        option = foreign[0].replace("_", "-")
+        raise argparse.ArgumentError(None, f"--{option} does not apply to --model {name}")
     return model.set_params(**given, verbose=not arguments.quiet)
 
 

@@ -1,6 +1,7 @@
 """From one input to a folder of results, which appear together at the end."""
 
 import argparse
+import os
 import sys
 import tempfile
 import time
@@ -25,7 +26,8 @@ _PARTS = "low_rank", "sparse"
 def clean_file(arguments: argparse.Namespace) -> bool:
     """Returns whether the solve converged."""
     start, given = time.perf_counter(), arguments.input
-    folder = arguments.output or Path(f"{given.resolve().stem}_cleaned")
+    named, is_folder = Path(os.path.abspath(given)), given.is_dir() and given.suffix != ".zarr"
+    folder = arguments.output or Path(f"{named.name if is_folder else named.stem}_cleaned")
     tensors = {part: f"{part}.{arguments.format}" for part in _PARTS}
     with io.open_tensor(given, arguments.variable, byte_order=arguments.byte_order) as tensor:
         source, figure = Source(tensor, None, 2), _figure(arguments)
@@ -66,6 +68,9 @@ def clean_file(arguments: argparse.Namespace) -> bool:
             folder.mkdir(parents=True, exist_ok=True)
             for name in names:
                 publish(Path(drafts, name), folder / name)
+    results = (path for stem in (*_PARTS, "overview") for path in folder.glob(f"{stem}.*"))
+    if stale := sorted(path.name for path in results if path.name not in names):
+        warnings.warn(f"{folder} still holds {', '.join(stale)} from before", stacklevel=1)
     lines |= {
         "time": f"{time.perf_counter() - start:.1f} s",
         "wrote": f"{folder}: {', '.join(names)}",

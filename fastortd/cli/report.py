@@ -40,9 +40,10 @@ def summary(tensor: Stored, model: Any, findings: Array, X: Any, low_rank: Any) 
         slice((full - side) // 2, (full + side) // 2)
         for full, side in zip(tensor.shape, sides, strict=True)
     )
-    clean = np.ascontiguousarray(low_rank[centre])
+    given, clean = X[centre], np.ascontiguousarray(low_rank[centre])
+    gaps = np.isnan(given).mean()
     noise, where = (
-        _noise(model, X[centre] - clean),
+        _noise(model, given - clean),
         "" if sides == tensor.shape else ", at the centre",
     )
     low, high = np.nanmin(noise), np.nanmax(noise)
@@ -58,7 +59,8 @@ def summary(tensor: Stored, model: Any, findings: Array, X: Any, low_rank: Any) 
     else:
         gap, steps, name = model.gap_, model.n_iter_, _name(model)
     return {
-        "input": f"{tensor.name}: {describe(tensor)}",
+        "input": f"{tensor.name}: {describe(tensor)}"
+        + (f", {gaps:.1%} missing{where}" if gaps else ""),
         "model": name,
         "noise": f"{low:.3g}" if low == high else f"{low:.3g} to {high:.3g}",
         "rank": rank,

@@ -2,7 +2,7 @@
 
 from functools import cached_property, partial
 from math import prod
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import clone
@@ -27,12 +27,20 @@ from ..streaming.on_demand import OnDemand
 from ..streaming.sources import Source
 from ..streaming.stream import Block, Stream
 from ..streaming.writing import PathLike, created, store
-from ..validation import check_count, check_seed
+from ..validation import check_count, check_flag, check_seed
 from .base import collected_warnings, warn
 from .samples import SampleDecomposition
 
 _SKETCH_BYTES, _MOST_CLUSTERS = 2**25, 8
+_REPETITIVE_BYTES = 2**27
 _INPUT_AND_CACHES = "_stream", "low_rank_", "sparse_"
+
+
+class _Seed(NamedTuple):
+    detector: Detector
+    model: Model  # Of all the seed's inliers.
+    noise: float  # The level under that model.
+    distinct: int  # How many samples differ.
 
 
 class FastORTPCA(SampleDecomposition):
@@ -45,8 +53,10 @@ class FastORTPCA(SampleDecomposition):
     Parameters
     ----------
     n_seed : "auto" or int
-        The number of samples to solve on. "auto" follows the rank found, and takes in clusters of
-        samples that the seed missed. A number is kept to.
+        The number of samples to solve on. "auto" follows the rank found. A number is kept to.
+    clusters : bool
+        With `n_seed` and `rank` at "auto", take in small low-rank clusters of samples that the seed
+        missed. False flags them, as `ORTPCA` does.
     random_state : None, int or numpy.random.Generator
         Draws the seed.
     lam, sample_axis, rank, false_alarm, tol, max_iter, n_jobs, verbose
@@ -76,6 +86,7 @@ class FastORTPCA(SampleDecomposition):
         refine: bool = True,
         false_alarm: str | float = "auto",
         n_seed: str | int = "auto",
+        clusters: bool = True,
         random_state: Any = None,
         tol: float = 1e-4,
         max_iter: int = 1000,
@@ -94,23 +105,25 @@ class FastORTPCA(SampleDecomposition):
             verbose=verbose,
         )
         self.n_seed = n_seed
+        self.clusters = clusters
         self.random_state = random_state
 
     def fit(self, X: Any, y: None = None, mask: Any = None) -> Self:
         """Find the subspace and score every sample. Missing values are as for `ORTPCA`."""
         options, rng = self._solver_options(), check_seed(self.random_state)
         check_count("n_seed", self.n_seed, "auto")
+        check_flag("clusters", self.clusters)
         stream = Stream(Source(X, mask, self._min_order), self.sample_axis, self.verbose)
         for name in _INPUT_AND_CACHES:
             self.__dict__.pop(name, None)
         order = rng.permutation(stream.count)
         with threads(self.n_jobs):
-            detector, model, noise = self._grow_seed(stream, order, options)
+            detector, model, noise, _ = self._grow_seed(stream, order, options)
             self._score(stream, Mixture([detector], self._false_alarm(stream.count)))
-            if self.n_seed == "auto" and self.rank == "auto":
+            if self.clusters and self.n_seed == "auto" and self.rank == "auto":
                 model = self._take_in_clusters(stream, order, options, model, noise)
             self._adopt(model, is_blank=noise <= 1e-300)
-        self._stream = stream
+        self._stream, self._in_sparse = stream, self.outliers_ | (not self.refine)
         return self
 
     @cached_property
@@ -162,16 +175,13 @@ class FastORTPCA(SampleDecomposition):
                 f"{name}_ needs the fitted X, which a pickle leaves out. "
                 "Use inverse_transform(transform(X))."
             )
-        flagged = self.outliers_ | (not self.refine)
         function = {
             "low_rank": partial(blocks.low_rank, self._model, self._scale),
-            "sparse": partial(blocks.sparse, self._model, self._scale, flagged),
+            "sparse": partial(blocks.sparse, self._model, self._scale, self._in_sparse),
         }[name]
         return OnDemand(self._stream, function, self.n_jobs)
 
-    def _grow_seed(
-        self, stream: Stream, order: Array, options: Options
-    ) -> tuple[Detector, Model, float]:
+    def _grow_seed(self, stream: Stream, order: Array, options: Options) -> _Seed:
         """Solve on more samples until there are enough for the rank that they show."""
         is_auto, count = self.n_seed == "auto", stream.count
         size = first_seed_size(prod(stream.sample_shape))
@@ -181,26 +191,27 @@ class FastORTPCA(SampleDecomposition):
             with collected_warnings() as warnings:
                 block = self._take_seed(stream, self.seed_)
                 self._prepare(stream, block)
-                detector, model, noise = self._fit_seed(block, options, count)
-            rank, size = model.subspace.rank, len(self.seed_)
+                seed = self._fit_seed(block, options, count)
+            rank, size = seed.model.subspace.rank, len(self.seed_)
             # A small seed shows no rank at all if the true one is too high for it.
             wanted = max(seed_size(rank, count), 2 * size * (rank == 0 and size < USUAL_SEED))
+            if seed.distinct < size / 2:
+                # Blank and repeated samples say nothing new.
+                enough = max(wanted, USUAL_SEED) * size // seed.distinct
+                wanted = max(wanted, min(enough, _REPETITIVE_BYTES // stream.sample_bytes))
             if not is_auto or size == count or wanted <= 1.25 * size:
                 break
             size = wanted
         for warning in warnings:
             warn(str(warning), type(warning))
-        return detector, model, noise
+        return seed
 
     def _take_seed(self, stream: Stream, indices: Array) -> Block:
         needed = self._memory((len(indices), *stream.sample_shape), stream.source.dtype.itemsize)
         check_memory(needed, f"A seed of {len(indices)} samples", "Lower n_seed.")
         return stream.take(indices)
 
-    def _fit_seed(
-        self, block: Block, options: Options, count: int
-    ) -> tuple[Detector, Model, float]:
-        """The detector, the model of all the seed's inliers, and the noise level under it."""
+    def _fit_seed(self, block: Block, options: Options, count: int) -> _Seed:
         if self.refine:
             detector, samples = self._solve_and_refit(block, options)
         else:
@@ -213,7 +224,8 @@ class FastORTPCA(SampleDecomposition):
         if not self.refine:
             detector = truncated_detector(detector, samples, inliers, model.subspace.ranks)
             model = detector.model
-        return detector, model, noise_level(model, model.project(samples))
+        distinct = int(samples.distinct(np.ones(len(scores), bool)).sum())
+        return _Seed(detector, model, noise_level(model, model.project(samples)), distinct)
 
     def _score(self, stream: Stream, mixture: Mixture) -> None:
         self._detector = mixture
@@ -241,7 +253,7 @@ class FastORTPCA(SampleDecomposition):
             with collected_warnings():
                 twin._prepare(stream, block)
                 twin._scale = self._scale
-                detector, own, _ = twin._fit_seed(block, options, stream.count)
+                detector, own, *_ = twin._fit_seed(block, options, stream.count)
             if not is_genuine(self._samples(block.X, block.observed), own, main, noise):
                 suspected[similar] = False
                 continue

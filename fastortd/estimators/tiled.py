@@ -16,7 +16,14 @@ from ..streaming.memory import check_memory
 from ..streaming.sources import Source
 from ..streaming.tiles import Grid, Place, Slices, cell_shape, shared
 from ..streaming.writing import PathLike, created, store
-from ..validation import check_count, check_noise, check_number, is_auto, observed_tensor
+from ..validation import (
+    check_count,
+    check_noise,
+    check_number,
+    is_auto,
+    observed_tensor,
+    unobserved_slices,
+)
 from .base import collected_warnings, warn
 from .ortrd import ORTRD
 from .robust import RobustDecomposition
@@ -124,7 +131,10 @@ class Tiled(BaseEstimator):
         return self
 
     def findings(self) -> Array:
-        """As for the model. A fibre or a slice is listed if any tile flags its own part of it."""
+        """As for the model. A fibre or a slice is listed if any tile flags its own part of it.
+
+        Slices that are merely missing are left out.
+        """
         return worst_first(report.findings for report in self._computed_reports())
 
     def _computed_reports(self) -> list[TileReport]:
@@ -184,6 +194,9 @@ def _solve(
         model.fit(X, mask=observed)
 
     found, cell = model.findings(), grid.cell(place)
+    for axis in range(X.ndim):  # What is missing throughout one tile need not be in the next.
+        blank = np.isin(found["index"][:, axis], unobserved_slices(observed, axis))
+        found = found[~(blank & (found["kind"] == "slice"))]
     spans, moved = found["index"] == ALONG, found["index"] + [part.start for part in region]
     inside = (moved >= [part.start for part in cell]) & (moved < [part.stop for part in cell])
     found["index"] = np.where(spans, ALONG, moved)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..kernels.runtime import Array
 from ..streaming.memory import check_memory
-from ..streaming.writing import PathLike
+from ..streaming.writing import PathLike, is_zarr
 from ..validation import check_choice
 from . import containers, envi, images, matlab
 from .stored import Contents, Stored, UnreadableFile, describe, explained
@@ -20,7 +20,7 @@ _READERS = {
     ".npy": containers.read_npy,
     ".npz": containers.read_npz,
     ".mat": matlab.read_mat,
-    **dict.fromkeys((".h5", ".hdf5", ".he5"), containers.read_hdf5),
+    **dict.fromkeys((".h5", ".hdf5", ".he5", ".hdf", ".nxs"), containers.read_hdf5),
     **dict.fromkeys((".nc", ".nc4"), containers.read_netcdf),
     ".zarr": containers.read_zarr,
     **dict.fromkeys((".tif", ".tiff"), images.read_tiff),
@@ -60,7 +60,7 @@ def _contents(path: Path, byte_order: str | None, stack: ExitStack) -> Contents:
         check_choice("byte_order", byte_order, ("little", "big"))
     if not path.exists():
         raise FileNotFoundError(f"There is no file or folder {path}")
-    reader = _READERS.get(path.suffix.lower())
+    reader = containers.read_zarr if is_zarr(path) else _READERS.get(path.suffix.lower())
     with explained(path):
         if reader:
             contents = reader(path, stack)
@@ -96,7 +96,8 @@ def _choose(path: Path, contents: Contents, variable: str | None) -> Stored:
             f"{path} has no real array of two or more axes. It holds:{_list(contents)}"
         )
     largest = max(candidates, key=lambda name: prod(candidates[name].shape))
-    if len(candidates) == 1 or [name for name in candidates if orders[name] > 2] == [largest]:
+    tensors = {each for name, each in candidates.items() if orders[name] > 2}
+    if len(set(candidates.values())) == 1 or tensors == {candidates[largest]}:
         return candidates[largest]
     raise UnreadableFile(
         f"{path} has several candidates; name one with --variable or variable=:"

@@ -1,13 +1,14 @@
 """Files of named arrays: NumPy, HDF5, NetCDF and Zarr."""
 
-from contextlib import ExitStack
+from base64 import b64decode
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..extras import require
-from .stored import Contents, UnreadableFile, entry
+from .stored import Contents, Stored, UnreadableFile, entry
 
 _PICKLED = "pickled Python objects, which are never loaded; save a plain array of numbers"
 
@@ -38,29 +39,33 @@ def read_npz(path: Path, stack: ExitStack) -> Contents:
 
 def read_hdf5(path: Path, stack: ExitStack) -> Contents:
     h5py = require("h5py")
+    file, names = stack.enter_context(h5py.File(path, "r")), list[str]()
+    by_dataset: dict[Any, Stored | str] = {}
+    file.visit_links(names.append)
     contents: Contents = {}
-
-    def visit(name: str, node: Any) -> None:
-        if isinstance(node, h5py.Dataset):
-            # Zero is what HDF5 fills with when nobody chose, so it marks nothing.
-            is_marked = node.dtype.kind in "iuf" and node.fillvalue != 0
-            default = {"_FillValue": node.fillvalue} if is_marked else {}
-            contents[name] = entry(node, default | dict(node.attrs))
-
-    stack.enter_context(h5py.File(path, "r")).visititems(visit)
+    for name in names:
+        if (node := file.get(name)) is None:
+            contents[name] = "a link to a file or an array that is not there"
+        elif isinstance(node, h5py.Dataset):
+            found = entry(node, _own_fill(node.fillvalue) | dict(node.attrs))
+            contents[name] = by_dataset.setdefault(node, found)  # Links share one entry.
     return contents
 
 
 def read_netcdf(path: Path, stack: ExitStack) -> Contents:
     netcdf = require("netCDF4")
     groups, contents = [stack.enter_context(netcdf.Dataset(path))], {}
+    if groups[0].data_model.startswith("NETCDF3"):  # The library would read zeros past the end.
+        needed = sum(each.size * each.dtype.itemsize for each in groups[0].variables.values())
+        if needed > path.stat().st_size:
+            raise UnreadableFile(f"{path} is cut short: its variables take {needed} bytes")
     for group in groups:
         groups += group.groups.values()
         for name, variable in group.variables.items():
             # The library would also mask 255 and 65535, which in an image mean white.
             variable.set_auto_maskandscale(False)
             code = getattr(variable.dtype, "str", "")[1:]
-            is_marked = code in ("i2", "i4", "f4", "f8")
+            is_marked = code in ("i2", "i4", "i8", "f4", "f8")
             default = {"_FillValue": netcdf.default_fillvals[code]} if is_marked else {}
             contents[f"{group.path}/{name}".lstrip("/")] = entry(variable, default | vars(variable))
     return contents
@@ -71,7 +76,21 @@ def read_zarr(path: Path, _: ExitStack) -> Contents:
     root = zarr.open(path, mode="r")
     nodes = [(path.stem, root)] if isinstance(root, zarr.Array) else root.members(max_depth=None)
     return {
-        name: entry(node, {"_FillValue": node.fill_value or []} | dict(node.attrs))
+        name: entry(node, _zarr_attributes(node))
         for name, node in sorted(nodes, key=lambda pair: pair[0])
         if isinstance(node, zarr.Array)
     }
+
+
+def _zarr_attributes(node: Any) -> dict[str, Any]:
+    attributes = _own_fill(node.fill_value) | dict(node.attrs)
+    if node.dtype.kind == "f" and isinstance(attributes.get("_FillValue"), str):
+        with suppress(ValueError):  # xarray writes a double in base 64. Others write "NaN".
+            attributes["_FillValue"] = np.frombuffer(b64decode(attributes["_FillValue"]), "<f8")
+    return attributes
+
+
+def _own_fill(value: Any) -> dict[str, Any]:
+    """Zero and one are what arrays start from when nobody chose, so they mark nothing."""
+    is_mark = isinstance(value, np.integer | np.floating) and value not in (0, 1)
+    return {"_FillValue": value} if is_mark else {}

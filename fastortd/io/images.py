@@ -21,8 +21,7 @@ def read_tiff(path: Path, stack: ExitStack) -> Contents:
     tifffile.logger().addFilter(_raise_errors)
     stack.callback(tifffile.logger().removeFilter, _raise_errors)
     file = stack.enter_context(tifffile.TiffFile(path))
-    series, nodata = file.series, file.pages[0].tags.valueof("GDAL_NODATA")
-    attributes = {} if nodata is None else {"missing_value": float(nodata)}
+    series, attributes = file.series, _nodata(file)
     first = series[0]
     if len(series) > 1 and len({(each.shape, each.dtype) for each in series}) == 1:
         pages = Stack(lambda index: series[index].asarray(), len(series), first.shape, first.dtype)
@@ -59,6 +58,22 @@ def read_folder(folder: Path) -> Contents:
     return {folder.resolve().name: stored}
 
 
+def _nodata(file: Any) -> dict[str, float]:
+    mark = file.pages[0].tags.valueof("GDAL_NODATA")
+    return {} if mark is None else {"missing_value": float(mark)}
+
+
+def _is_measurement(path: Path) -> bool:
+    """A TIFF that holds more than an ordinary picture does, and that Pillow would spoil."""
+    if path.suffix.lower() not in _TIFF:
+        return False
+    tifffile = require("tifffile")
+    with explained(path), tifffile.TiffFile(path) as file:
+        page = file.pages[0]
+        is_plain = page.samplesperpixel == 1 or page.photometric == tifffile.PHOTOMETRIC.RGB
+        return bool(page.bitspersample > 8 or len(file.pages) > 1 or _nodata(file) or not is_plain)
+
+
 def _raise_errors(record: logging.LogRecord) -> bool:
     """Of a file that is cut short, tifffile would log an error and return the first page."""
     if record.levelno >= logging.ERROR:
@@ -73,7 +88,7 @@ def _by_number(path: Path) -> tuple[list[Any], str]:
 
 
 def _is_colour(path: Path) -> bool:
-    if path.suffix.lower() in _TIFF:
+    if _is_measurement(path):
         return False
     pillow = require("PIL.Image")
     with explained(path), pillow.open(path) as image:
@@ -88,10 +103,10 @@ def _is_colour_image(image: Any) -> bool:
 
 def _picture(path: Path) -> Array:
     """Upright, as grey or RGB values. Transparent pixels are masked."""
-    if path.suffix.lower() in _TIFF:
-        tifffile = require("tifffile")
-        with explained(path):
-            return np.asarray(tifffile.imread(path))
+    if _is_measurement(path):
+        with explained(path), require("tifffile").TiffFile(path) as file:
+            values = file.asarray()
+            return np.ma.array(values, mask=values == _nodata(file).get("missing_value", np.nan))
     pillow, operations = require("PIL.Image"), require("PIL.ImageOps")
     with explained(path), pillow.open(path) as image:
         operations.exif_transpose(image, in_place=True)

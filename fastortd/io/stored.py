@@ -58,22 +58,25 @@ class Stored:
             found = np.ravel(attributes.get(name, []))
             if found.dtype.kind not in "iuf":
                 return np.empty(0)
-            # A float32 array marks its gaps with the rounded value.
-            return found.astype(raw.dtype) if is_unsigned or raw.dtype.kind == "f" else found
+            is_rounded = raw.dtype.kind == "f"  # A float32 array marks gaps with a float32.
+            return (
+                found.astype(raw.dtype)
+                if is_rounded or (is_unsigned and found.dtype.kind == "i")
+                else found
+            )
 
         for mark in (*numbers("_FillValue"), *numbers("missing_value")):
             gaps = gaps | (raw == mark)
-        for least in (*numbers("valid_min"), *numbers("valid_range")[:1]):
-            gaps = gaps | (raw < least)
-        for most in (*numbers("valid_max"), *numbers("valid_range")[1:]):
-            gaps = gaps | (raw > most)
         values = raw.astype(self.dtype, copy=False)
-        if np.any(gaps):
-            values = np.where(gaps, np.nan, values)
-        if "scale_factor" in attributes or "add_offset" in attributes:
+        if is_packed := "scale_factor" in attributes or "add_offset" in attributes:
             values = values * float(np.ravel(attributes.get("scale_factor", 1))[0])
             values += float(np.ravel(attributes.get("add_offset", 0))[0])
-        return values
+        for name, end, beyond in ("valid_min", 0, np.less), ("valid_max", 1, np.greater):
+            for limit in (*numbers(name), *numbers("valid_range")[end : end + 1]):
+                # Fractional limits on packed integers are in the unpacked units.
+                is_unpacked = is_packed and limit.dtype.kind == "f" != raw.dtype.kind
+                gaps = gaps | beyond(values if is_unpacked else raw, limit)
+        return np.where(gaps, np.nan, values) if np.any(gaps) else values
 
 
 Contents = dict[str, Stored | str]  # By name, an array or what else it is.

@@ -26,6 +26,11 @@ class OnDemand(NDArrayOperatorsMixin):
     def __repr__(self) -> str:
         return f"<{self.dtype} array of shape {self.shape}, computed when read>"
 
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(
+            f"A result that is computed when read has no {name}; index it, or pass it to np.asarray"
+        )
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.asarray(self.samples(), dtype)
 

@@ -78,4 +78,5 @@ def _files(array: Any) -> list[Path]:
         getattr(getattr(array, "file", None), "filename", None),  # HDF5
         *(getattr(getattr(array, "store", None), name, None) for name in ("root", "path")),  # Zarr
     )
-    return [Path(place) for place in places if isinstance(place, str | os.PathLike)]
+    found = [Path(place) for place in places if isinstance(place, str | os.PathLike)]
+    return found + (_files(array.base) if isinstance(array, np.ndarray) else [])

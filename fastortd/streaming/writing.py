@@ -19,7 +19,15 @@ from .sources import Source
 PathLike = str | os.PathLike[str]
 _LIBRARIES = {".npy": "numpy", ".h5": "h5py", ".hdf5": "h5py", ".zarr": "zarr"}
 _LIBRARIES |= {".tif": "tifffile", ".tiff": "tifffile", ".mat": "scipy"}
-_ZARR_MARKS = "zarr.json", ".zarray"
+
+
+def is_zarr(path: Path) -> bool:
+    return any((path / mark).is_file() for mark in ("zarr.json", ".zarray", ".zgroup"))
+
+
+def _is_one_array(path: Path) -> bool:
+    zarr = require("zarr")
+    return isinstance(zarr.open(path, mode="r"), zarr.Array)
 
 
 def check_format(path: Path, source: Source) -> None:
@@ -39,13 +47,13 @@ def check_targets(
     for target in targets:
         real = target.resolve()
         for given in map(Path.resolve, inputs):
-            inside = given.suffix == ".zarr" and given in real.parents
+            inside = is_zarr(given) and given in real.parents
             if real == given or real in given.parents or inside:
                 raise ValueError(f"{target} holds the input, which is never overwritten")
         if real in seen:
             raise ValueError(f"{target} is named for two results")
-        if target.is_dir() and not any((target / mark).exists() for mark in _ZARR_MARKS):
-            raise IsADirectoryError(f"{target} is a folder")
+        if target.is_dir() and not (is_zarr(target) and _is_one_array(target)):
+            raise IsADirectoryError(f"{target} is a folder, and not of a single Zarr array")
         if target.exists() and not overwrite:
             raise FileExistsError(f"{target} exists; pass {how} to replace it")
         seen.add(real)

@@ -94,22 +94,23 @@ def reflect(reflections: Array, tau: Array, columns: Array, out: Array) -> None:
 
 @inner
 def _pack(matrix: Array, scale: float) -> tuple[Array, Array]:
-    """The tiles, and where each group of rows starts. Tiles on the diagonal hold both halves."""
+    """The tiles, and where each group of rows starts. Squares on the diagonal hold both halves."""
     width, lanes = len(matrix), lane_count(matrix)
+    side = max(lanes, _ROWS)
     starts, size = np.empty((width + _ROWS - 1) // _ROWS, np.intp), 0
     for group in range(len(starts)):
         starts[group] = size
-        size += (group * _ROWS // lanes + 1) * lanes * _ROWS
+        size += (group * _ROWS // side + 1) * side * _ROWS
     tiles = aligned_zeros(np.intp(size), matrix[0])
     for i in range(width):
-        row, corner = starts[i // _ROWS] + i % _ROWS * lanes, i // lanes * lanes
+        row, corner = starts[i // _ROWS] + i % _ROWS * lanes, i // side * side
         for j in range(0, corner, lanes):
             store(
                 tiles, row + j * _ROWS, fma(load(matrix, i * width + j), scale, zeros_like(tiles))
             )
-        for j in range(corner, min(corner + lanes, width)):
+        for j in range(corner, min(corner + side, width)):
             entry = matrix[i, j] if j <= i else matrix[j, i].conjugate()
-            tiles[row + corner * _ROWS + j - corner] = scale * entry
+            tiles[row + j // lanes * lanes * _ROWS + j % lanes] = scale * entry
     return tiles, starts
 
 
@@ -121,7 +122,7 @@ def _update_and_multiply(tiles: Array, size: int, v: Array, w: Array, u: Array, 
         first, second = _row_factors(v, w, u, i), _row_factors(v, w, u, i + 1)
         third, fourth = _row_factors(v, w, u, i + 2), _row_factors(v, w, u, i + 3)
         a = b = c = d = zero
-        for j in range(0, i + 1, lanes):
+        for j in range(0, i + _ROWS, lanes):
             column, above = (load(v, j), load(w, j), load(u, j)), conjugate(load(y, j))
             a, above = _tile_row(tiles, at, first, column, a, above)
             b, above = _tile_row(tiles, at + lanes, second, column, b, above)

@@ -1,8 +1,8 @@
 """Several numbers as one value, for loops that do not vectorise by themselves.
 
-Lanes are 64 bytes of real or complex doubles. A batch is 16 real ones, with arithmetic operators
-and comparisons that give ones and zeros. LLVM maps both on whatever vector registers the processor
-has. Nothing here checks bounds.
+Lanes are 32 or 64 bytes of real or complex doubles. A batch is 16 real ones, with arithmetic
+operators and comparisons that give ones and zeros. LLVM maps both on whatever vector registers the
+processor has. Nothing here checks bounds.
 """
 
 import operator
@@ -10,13 +10,16 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import config, types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from .runtime import Array, inlined, inner
 
-BYTES, BATCH = 64, 16
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+# Lanes that took two registers each would spill. Numba's cache is keyed on the same features.
+BYTES, BATCH = 64 if "+avx512f" in (_FEATURES) else 32, 16
 
 
 class _Lanes(types.Type):
@@ -38,7 +41,7 @@ class _Model(models.PrimitiveModel):
 
 @inner
 def aligned_zeros(size: int, like: Array) -> Array:
-    """They start on a cache line, and have a batch to spare."""
+    """They start on a boundary of the lanes, and have a batch to spare."""
     padded = np.zeros(size + 2 * BATCH, like.dtype)
     return padded[-np.intp(padded.ctypes.data) % BYTES // like.itemsize :]
 

@@ -141,14 +141,17 @@ def collections(*_):
         ("n3 = 97", (140, 60, 97), 6),
         ("nearly full rank", (300, 50, 40), 38),
         ("order 4", (200, 48, 30, 3), 5),
-        ("1 GB", (9000, 120, 116), 9),
     ):
-        X = make_collection(shape, rank, 0.1, replace=True, noise=0.03, random_state=RNG).X
-        X /= X.std()
-        lam = ORTPCA().fit(X).lam_
-        paper = X.reshape(*shape[:2], -1).swapaxes(0, 1).copy()
-        textbook = partial(plain.ortpca_published, paper, lam)
-        _fit_row(name, X, ORTPCA(), ORTPCA(lam, refine=False), textbook)
+        _collection_row(name, shape, rank)
+
+
+def _collection_row(name, shape, rank):
+    X = make_collection(shape, rank, 0.1, replace=True, noise=0.03, random_state=RNG).X
+    X /= X.std()
+    lam = ORTPCA().fit(X).lam_
+    paper = X.reshape(*shape[:2], -1).swapaxes(0, 1).copy()
+    textbook = partial(plain.ortpca_published, paper, lam)
+    _fit_row(name, X, ORTPCA(), ORTPCA(lam, refine=False), textbook)
 
 
 def rings(*_):
@@ -156,13 +159,22 @@ def rings(*_):
     header("case", "shape", *_FIT_COLUMNS)
     cases = {name: (shape, 2) for name, (shape, *_) in list(RINGS.items())[:5]}
     cases |= {"n3 = 3": ((260, 300, 3), 2), "nearly full rank": ((60, 70, 50), 6)}
-    for name, (shape, rank) in (cases | {"100 MB": ((330, 280, 140), 3)}).items():
-        X, _, _, _, noise = make_ring_problem(
-            shape, rank, (0, 1), 0.01, noise=0.02, random_state=RNG
-        )
-        lam, tau = plain.ortrd_penalties(X, noise)
-        textbook = partial(plain.ortrd_textbook, X, lam, tau)
-        _fit_row(name, X, ORTRD(), ORTRD(lam, tau, refine=False), textbook)
+    for name, (shape, rank) in cases.items():
+        _ring_row(name, shape, rank)
+
+
+def huge(*_):
+    """The same two tables on inputs that take several minutes."""
+    header("case", "shape", *_FIT_COLUMNS)
+    _collection_row("ORTPCA, 1 GB", (9000, 120, 116), 9)
+    _ring_row("ORTRD, 100 MB", (330, 280, 140), 3)
+
+
+def _ring_row(name, shape, rank):
+    X, _, _, _, noise = make_ring_problem(shape, rank, (0, 1), 0.01, noise=0.02, random_state=RNG)
+    lam, tau = plain.ortrd_penalties(X, noise)
+    textbook = partial(plain.ortrd_textbook, X, lam, tau)
+    _fit_row(name, X, ORTRD(), ORTRD(lam, tau, refine=False), textbook)
 
 
 def new_samples(*_):
@@ -272,4 +284,4 @@ def interfaces(*_):
 
 if __name__ == "__main__":
     warnings.simplefilter("once")
-    main(__doc__, [algebra, collections, rings, new_samples, pairs, interfaces])
+    main(__doc__, [algebra, collections, rings, huge, new_samples, pairs, interfaces])

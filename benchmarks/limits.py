@@ -106,9 +106,9 @@ def solves(*_):
     )
     for name, make, shape in (
         ("OR-TPCA", _collection, (200, 90, 70)),
-        ("ORTRD", _ring, (110, 90, 70)),
-        ("ORTRD", _ring, (22, 24, 21, 23)),
-        ("TRPCA", _salted, (130, 100, 30)),
+        ("ORTRD", _ring, (60, 70, 50)),
+        ("ORTRD", _ring, (16, 20, 18, 19)),
+        ("TRPCA", _salted, (100, 80, 20)),
     ):
         model, X = make(shape)
         alone, _ = best(clone(model).set_params(n_jobs=1).fit, X), model.fit(X)

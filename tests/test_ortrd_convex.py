@@ -76,6 +76,13 @@ def test_large_low_rank_unfoldings_get_a_true_gap(monkeypatch):
     assert 1 - best / objective(fit, data.X, True, [0.25] * 4) <= fit.gap_ + 1e-6 < 1.01e-4
 
 
+def test_noise_just_above_the_threshold_of_a_large_unfolding(monkeypatch):
+    data = make_ring_problem((330, 36, 30), 2, (0, 2), 0.02, noise=0.05, random_state=0)
+    monkeypatch.setattr(thresholding, "LARGE", 300)
+    tau = data.noise * np.array([20.8, 9.0, 8.5])
+    assert ORTRD(81.3 * data.noise, tau, refine=False, max_iter=200).fit(data.X).converged_
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("noise", [1e-5, 1e-3, 1e-1])
 def test_converges_at_any_noise_level_and_precision(dtype, noise):

@@ -24,6 +24,7 @@ class LowRankNorm(ABC):
     weights: Array  # One per matrix of the stack.
     layouts: Array
     _spectra: Spectra | None = None
+    _may_iterate, _last_excess = True, 0.1
 
     @abstractmethod
     def clip(self, copies: Array, penalty: float, accuracy: float, out: Array) -> float:
@@ -52,7 +53,7 @@ class LowRankNorm(ABC):
 
     def dual_bound(self, duals: Array, change: Array, penalty: float, accuracy: float) -> float:
         """An upper bound on the dual norm of sum(duals) / penalty + change."""
-        bound = 0.0
+        ratios = np.empty(len(self.weights))
         for part, hint in self._batches():
             own, limits = duals[part], penalty * self.weights[part]
             stack = self._stack(
@@ -61,9 +62,14 @@ class LowRankNorm(ABC):
             largest = hint and _proven_norms(stack, hint, limits, 10 * accuracy)
             if not largest:  # The largest singular value is accurate however coarse the rest are.
                 largest = decompose(stack, np.inf, np.inf, self.layouts[part]).values[:, 0].tolist()
-            bound = max(bound, float(np.max(np.array(largest) / limits)))
+            ratios[part] = np.array(largest) / limits
             del stack
-        return bound
+        if self._spectra:
+            # Subspace iteration can miss a crowd of values just above the threshold, for good.
+            excess = ratios[self._spectra.are_few()].max(initial=1.0) - 1
+            self._may_iterate &= bool(excess <= max(100 * accuracy, self._last_excess / 2))
+            self._last_excess = excess
+        return float(ratios.max())
 
     def _batches(self) -> Iterator[tuple[slice, Spectra | None]]:
         """Large copies go two at a time, to save memory. A hint comes where ranks are low."""
@@ -77,7 +83,13 @@ class LowRankNorm(ABC):
     def _clip_stack(self, stack: Array, penalty: float, accuracy: float, out: Array) -> float:
         thresholds = penalty * self.weights
         hint, self._size = self._spectra or Spectra.empty(self.layouts, stack.dtype), stack[0].size
-        spectra = decompose(stack, thresholds, accuracy * thresholds, self.layouts, hint)
+        spectra = decompose(
+            stack,
+            thresholds,
+            accuracy * thresholds,
+            self.layouts,
+            hint if self._may_iterate else None,
+        )
         clipped, self._spectra = spectra.clipped(thresholds), spectra
         reweight(stack, spectra, clipped, out, rest=1.0, accuracy=30 * accuracy * thresholds)
         return float(self.weights @ np.sum(spectra.values * (1 - clipped), axis=1))

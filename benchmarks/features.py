@@ -277,9 +277,8 @@ def interfaces(*_):
             partial(tiled.fit, cube),
         )
         command = [sys.executable, "-m", "fastortd", "cube.npy", "-q", "--overwrite"]
-        for name, more in ("the command", []), ("with `--no-picture`", ["--no-picture"]):
-            run = partial(subprocess.check_output, command + more, cwd=folder)
-            compare(name, run, "`ORTRD`", partial(ORTRD().fit, cube))
+        run = partial(subprocess.check_output, command, cwd=folder)
+        compare("the command", run, "`ORTRD`", partial(ORTRD().fit, cube))
 
 
 if __name__ == "__main__":

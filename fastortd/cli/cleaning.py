@@ -16,11 +16,9 @@ from ..estimators.fast import FastORTPCA
 from ..estimators.tiled import Tiled
 from ..extras import require
 from ..streaming.sources import Source
-from ..streaming.writing import check_format, check_targets, created, publish
+from ..streaming.writing import PARTS, check_format, check_targets, created, publish
 from .arguments import estimator
 from .report import summary, write_findings
-
-_PARTS = "low_rank", "sparse"
 
 
 def clean_file(arguments: argparse.Namespace) -> bool:
@@ -28,7 +26,7 @@ def clean_file(arguments: argparse.Namespace) -> bool:
     start, given = time.perf_counter(), arguments.input
     named, is_folder = Path(os.path.abspath(given)), given.is_dir() and given.suffix != ".zarr"
     folder = arguments.output or Path(f"{named.name if is_folder else named.stem}_cleaned")
-    tensors = {part: f"{part}.{arguments.format}" for part in _PARTS}
+    tensors = {part: f"{part}.{arguments.format}" for part in PARTS}
     with io.open_tensor(given, arguments.variable, byte_order=arguments.byte_order) as tensor:
         source, figure = Source(tensor, None, 2), _figure(arguments)
         names = [*tensors.values(), "flagged.csv", *["overview.png"] * (figure is not None)]
@@ -68,7 +66,7 @@ def clean_file(arguments: argparse.Namespace) -> bool:
             folder.mkdir(parents=True, exist_ok=True)
             for name in names:
                 publish(Path(drafts, name), folder / name)
-    results = (path for stem in (*_PARTS, "overview") for path in folder.glob(f"{stem}.*"))
+    results = (path for stem in (*PARTS, "overview") for path in folder.glob(f"{stem}.*"))
     if stale := sorted(path.name for path in results if path.name not in names):
         warnings.warn(f"{folder} still holds {', '.join(stale)} from before", stacklevel=1)
     lines |= {

@@ -70,11 +70,8 @@ class SampleScorer:
         self.held_out_scores = self._combine(held_out, projection.complete)
 
     def threshold(self, false_alarm: float | None = None) -> float:
-        """The score that a clean Gaussian sample exceeds with about this probability.
-
-        By default, one clean collection in a thousand has any sample above it.
-        """
-        false_alarm = false_alarm or 1e-3 / len(self.scores)
+        """The score that a clean Gaussian sample exceeds with about this probability."""
+        false_alarm = false_alarm or default_false_alarm(len(self.scores))
         return -float(stdtrit(self._freedom, false_alarm / len(self._scales)))
 
     def score(self, projection: Projection) -> Array:
@@ -151,6 +148,11 @@ class _Scale:
 
     def deviations(self, values: Array) -> Array:
         return boxcox(values / self._median, self._power) / self._spread
+
+
+def default_false_alarm(samples: int) -> float:
+    """One clean collection in a thousand then has any sample flagged."""
+    return 1e-3 / samples
 
 
 def energy_by_row(values: Array) -> Array:

@@ -26,7 +26,7 @@ from ..streaming.memory import check_memory
 from ..streaming.on_demand import OnDemand
 from ..streaming.sources import Source
 from ..streaming.stream import Block, Stream
-from ..streaming.writing import PathLike, created, store
+from ..streaming.writing import PARTS, PathLike, created, store
 from ..validation import check_count, check_flag, check_seed
 from .base import collected_warnings, warn
 from .samples import SampleDecomposition
@@ -147,7 +147,7 @@ class FastORTPCA(SampleDecomposition):
         """
         if low_rank is None and sparse is None:
             raise ValueError("Name a file for low_rank, for sparse, or for both")
-        parts = {name: self._on_demand(name) for name in ("low_rank", "sparse")}
+        parts = {name: self._on_demand(name) for name in PARTS}
         stream, targets = self._stream, {"low_rank": low_rank, "sparse": sparse}
         reads, chunks = stream.reads(stream.count), list(stream.source.shape)
         chunks[stream.axis] = reads[0].stop
@@ -244,8 +244,9 @@ class FastORTPCA(SampleDecomposition):
             suspects = order[suspected[order]][: max(_SKETCH_BYTES // (16 * shape[0] * rows), 64)]
             if len(suspects) < LEAST_CLUSTER:
                 break
-            sketches = stream.gather(sketch, shape, dtype, np.sort(suspects))
-            similar = np.sort(suspects)[alike(sketches, rows - main.subspace.rank)]
+            suspects.sort()
+            sketches = stream.gather(sketch, shape, dtype, suspects)
+            similar = suspects[alike(sketches, rows - main.subspace.rank)]
             if len(similar) < LEAST_CLUSTER:
                 break
             block = self._take_seed(stream, np.sort(order[np.isin(order, similar)][:most]))

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from ..collection import blocks
 from ..collection.refit import Detector, Model, convex_detector, refit_detector
 from ..collection.samples import Normalisation, Projection, Samples
+from ..collection.scores import default_false_alarm
 from ..findings import marked, worst_first
 from ..fourier import Fourier
 from ..kernels.runtime import Array, threads
@@ -202,7 +203,7 @@ class SampleDecomposition(OutlierMixin, TransformerMixin, Decomposition):
         self.outliers_, self.offset_ = scores > threshold, -threshold
 
     def _false_alarm(self, count: int) -> float:
-        return 1e-3 / count if self.false_alarm == "auto" else float(self.false_alarm)
+        return default_false_alarm(count) if self.false_alarm == "auto" else float(self.false_alarm)
 
     def _scoring(self, detector: blocks.Scoring) -> partial[Array]:
         return partial(blocks.scores, detector, self._fourier, self._scale)

@@ -15,7 +15,7 @@ from ..kernels.runtime import Array
 from ..streaming.memory import check_memory
 from ..streaming.sources import Source
 from ..streaming.tiles import Grid, Place, Slices, cell_shape, shared
-from ..streaming.writing import PathLike, created, store
+from ..streaming.writing import PARTS, PathLike, created, store
 from ..validation import (
     check_count,
     check_noise,
@@ -29,7 +29,6 @@ from .ortrd import ORTRD
 from .robust import RobustDecomposition
 
 _AUTO_ENTRIES = 2**22
-_PARTS = "low_rank", "sparse"
 
 
 class TileReport(NamedTuple):
@@ -116,7 +115,7 @@ class Tiled(BaseEstimator):
                 return self
             needed = 2 * prod(source.shape) * source.dtype.itemsize
             check_memory(needed, "The result", "Pass low_rank= or sparse= to write it to a file.")
-            parts = {name: np.zeros(source.shape, source.dtype) for name in _PARTS}
+            parts = {name: np.zeros(source.shape, source.dtype) for name in PARTS}
             self.reports_ = self._accumulate(model, source, grid, parts)
             self.low_rank_, self.sparse_ = parts.values()
         else:
@@ -204,7 +203,7 @@ def _solve(
     report = TileReport(
         region, model.converged_, model.gap_, model.n_iter_, np.nanmedian(level), found, warnings
     )
-    return {name: grid.fade(place, getattr(model, f"{name}_")) for name in _PARTS}, report
+    return {name: grid.fade(place, getattr(model, f"{name}_")) for name in PARTS}, report
 
 
 def _graph(model: Any, source: Source, grid: Grid) -> tuple[dict[str, Any], Any]:
@@ -227,7 +226,7 @@ def _graph(model: Any, source: Source, grid: Grid) -> tuple[dict[str, Any], Any]
         return da.from_delayed(total, shape, meta=np.empty((0,) * len(shape), source.dtype))
 
     parts = {}
-    for name in _PARTS:
+    for name in PARTS:
         cells = np.empty(grid.counts, object)
         for place in grid.places:
             cells[place] = blended(name, place)

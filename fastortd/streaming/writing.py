@@ -17,6 +17,7 @@ from .memory import check_memory
 from .sources import Source
 
 PathLike = str | os.PathLike[str]
+PARTS = "low_rank", "sparse"
 _LIBRARIES = {".npy": "numpy", ".h5": "h5py", ".hdf5": "h5py", ".zarr": "zarr"}
 _LIBRARIES |= {".tif": "tifffile", ".tiff": "tifffile", ".mat": "scipy"}
 
